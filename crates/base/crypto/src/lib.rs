@@ -1,0 +1,33 @@
+//! Typed keys, sealing, a PRF and a keyed permutation. No primitive is implemented here.
+//!
+//! Every key is derived from one [`MasterKey`] for one named purpose, and every nonce is random.
+
+mod master;
+mod passphrase;
+mod prf;
+mod seal;
+
+pub use master::MasterKey;
+pub use passphrase::{Passphrase, Stretching};
+pub use prf::{Digest, PrfKey};
+pub use seal::{Forged, NONCE_LEN, Nonce, SEAL_OVERHEAD, SealKey, TAG_LEN};
+
+/// Bytes from the system's generator.
+///
+/// # Panics
+/// If the system has no randomness: nothing can safely go on then.
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system gives no random bytes");
+    bytes
+}
+
+/// An unkeyed hash, to tell accidents from wrong keys. It authenticates nothing.
+pub fn checksum(bytes: &[u8]) -> [u8; 32] {
+    blake3::hash(bytes).into()
+}
+
+/// Lower-case hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
+    data_encoding::HEXLOWER.encode(bytes)
+}

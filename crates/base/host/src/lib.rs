@@ -1,0 +1,11 @@
+//! This device's disk, clock and cores, behind interfaces that a simulation can replace.
+
+mod clock;
+mod disk;
+mod parallel;
+mod real_disk;
+
+pub use clock::{Clock, SystemClock};
+pub use disk::{Disk, DiskFile, FileInfo, unless_missing};
+pub use parallel::{cores, map_in_parallel};
+pub use real_disk::{RealDisk, Volume};

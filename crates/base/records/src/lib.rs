@@ -1,0 +1,117 @@
+//! What an engine offers: values up to a block in size, under 256-bit ids, in batches.
+
+mod upkeep;
+
+use caligo_report::Result;
+use serde::{Deserialize, Serialize};
+
+pub use upkeep::{Finding, Takeover, Upkeep};
+
+/// The name of a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RecordId(#[serde(with = "serde_bytes")] pub [u8; 32]);
+
+/// Identifies one write of a record. A record never has the same version twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Version(pub u64);
+
+/// A record as it was read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    /// The write that it came from.
+    pub version: Version,
+    /// Its bytes.
+    #[serde(with = "serde_bytes")]
+    pub value: Vec<u8>,
+}
+
+/// A record to write.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewRecord {
+    /// Its name.
+    pub id: RecordId,
+    /// At most [`Limits::block_size`] bytes.
+    #[serde(with = "serde_bytes")]
+    pub value: Vec<u8>,
+    /// Asks an engine that may lose a piece to keep this record twice.
+    pub vital: bool,
+}
+
+/// The outcome of [`Records::swap`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use]
+pub enum Swap {
+    /// The value was written, with this version.
+    Won(Version),
+    /// The record had another version. Nothing was written.
+    Lost,
+}
+
+/// What an engine can hold, and what a record costs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    /// The longest value.
+    pub block_size: u32,
+    /// What the user may store.
+    pub capacity: u64,
+    /// Room beyond the capacity, so that a full vault can still delete and repack.
+    pub headroom: u64,
+    /// Values take a whole multiple of this: one byte, or one block.
+    pub granule: u32,
+    /// What each copy of a record takes besides its value.
+    pub overhead: u32,
+    /// How many times a vital record is kept.
+    pub vital_copies: u32,
+}
+
+impl Limits {
+    /// The space that a new record with `len` bytes takes.
+    pub fn cost(&self, len: usize, vital: bool) -> u64 {
+        let one =
+            (len as u64).max(1).next_multiple_of(self.granule.into()) + u64::from(self.overhead);
+        if vital { one * u64::from(self.vital_copies) } else { one }
+    }
+}
+
+/// How much of an engine's room is taken, in the units of [`Limits::cost`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// By the newest version of every record.
+    pub used: u64,
+    /// Still to be had, headroom included.
+    pub free: u64,
+    /// Accepted, but lost if this device is.
+    pub pending: u64,
+}
+
+/// An oblivious map. Many calls may be in flight.
+pub trait Records: Send + Sync {
+    /// Each record's newest value and version, or `None` if it is absent.
+    ///
+    /// A record that does not verify, or that may have been lost, fails the call.
+    fn get(&self, ids: &[RecordId]) -> Result<Vec<Option<Record>>>;
+
+    /// Writes records, in order. "Full" is reported here, never later, and then none is written.
+    fn put(&self, records: Vec<NewRecord>) -> Result<()>;
+
+    /// Deletes records, if they exist. This works in a full vault.
+    fn delete(&self, ids: &[RecordId]) -> Result<()>;
+
+    /// Writes a vital record if it now has version `expected`, or is absent for `None`.
+    ///
+    /// Nobody sees a won swap without this client's earlier writes, and when it returns they all
+    /// survive a crash.
+    fn swap(&self, id: RecordId, expected: Option<Version>, value: Vec<u8>) -> Result<Swap>;
+
+    /// Makes everything so far survive the loss of this device.
+    fn publish(&self) -> Result<()>;
+
+    /// Space used, free and pending.
+    fn usage(&self) -> Result<Usage>;
+
+    /// What fits, and what it costs.
+    fn limits(&self) -> Limits;
+
+    /// Shows the other side one batch, whether or not there is anything to say. For pacing.
+    fn cover(&self) -> Result<()>;
+}

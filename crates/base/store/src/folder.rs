@@ -1,0 +1,169 @@
+//! A store in a folder that a sync client may be watching.
+//!
+//! A blob appears only by renaming a whole, synced file. Files that we did not write are listed
+//! and otherwise left alone.
+
+use std::collections::BTreeSet;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use caligo_crypto::{hex, random};
+use caligo_host::{Clock, Disk, unless_missing};
+
+use crate::{Blob, Store, check_name};
+
+/// Some sync clients compare only size and a time as coarse as FAT's.
+const MTIME_STEP_SECONDS: u64 = 2;
+const MAX_LISTING_DEPTH: usize = 16;
+
+/// Blobs as files below one folder.
+pub struct FolderStore {
+    disk: Arc<dyn Disk>,
+    clock: Arc<dyn Clock>,
+    root: PathBuf,
+    drafts: Option<PathBuf>,
+}
+
+impl FolderStore {
+    /// The store at `root`. Nothing is created until the first write.
+    pub fn new(disk: Arc<dyn Disk>, clock: Arc<dyn Clock>, root: impl Into<PathBuf>) -> Self {
+        Self { disk, clock, root: root.into(), drafts: None }
+    }
+
+    /// Prepares files in `dir`, out of the sync client's sight, where the file system allows.
+    pub fn with_drafts_in(self, dir: impl Into<PathBuf>) -> Self {
+        Self { drafts: Some(dir.into()), ..self }
+    }
+
+    fn path(&self, name: &str) -> io::Result<PathBuf> {
+        check_name(name)?;
+        Ok(self.root.join(name))
+    }
+
+    fn write(&self, name: &str, bytes: &[u8], overwrite: bool) -> io::Result<()> {
+        let target = self.path(name)?;
+        let draft_name = format!("{}.tmp", hex(&random::<8>()));
+        let place_from = |dir: &Path| {
+            self.disk.create_dirs(dir)?;
+            self.place_copy(bytes, &dir.join(&draft_name), &target, overwrite)
+        };
+        match self.drafts.as_deref().map(place_from) {
+            Some(Err(error)) if error.kind() == ErrorKind::CrossesDevices => {
+                place_from(folder_of(&target))
+            }
+            None => place_from(folder_of(&target)),
+            Some(result) => result,
+        }?;
+        self.disk.sync_dir(folder_of(&target))
+    }
+
+    fn place_copy(
+        &self,
+        bytes: &[u8],
+        draft: &Path,
+        target: &Path,
+        overwrite: bool,
+    ) -> io::Result<()> {
+        let file = self.disk.create(draft)?;
+        let placed = file
+            .write_at(0, bytes)
+            .and_then(|()| file.sync())
+            .and_then(|()| self.place(draft, target, overwrite));
+        if placed.is_err() {
+            let _ = self.disk.remove(draft);
+        }
+        placed
+    }
+
+    fn place(&self, draft: &Path, target: &Path, overwrite: bool) -> io::Result<()> {
+        self.disk.create_dirs(folder_of(target))?;
+        let old = unless_missing(self.disk.info(target))?;
+        let earliest = old.map_or(0, |old| old.modified.saturating_add(MTIME_STEP_SECONDS));
+        // The time of placing, not of preparing: how long that took is nobody's business.
+        self.disk.edit(draft)?.set_modified(self.clock.now().max(earliest))?;
+        if overwrite {
+            self.disk.rename(draft, target)
+        } else {
+            self.disk.rename_new(draft, target)
+        }
+    }
+
+    fn list_into(&self, prefix: &str, depth: usize, blobs: &mut Vec<Blob>) -> io::Result<()> {
+        let entries = unless_missing(self.disk.list(&self.root.join(prefix)))?;
+        for (name, info) in entries.unwrap_or_default() {
+            let name = if prefix.is_empty() { name } else { format!("{prefix}/{name}") };
+            if !info.is_dir {
+                blobs.push(Blob { name, len: info.len, stamp: info.stamp });
+            } else if depth < MAX_LISTING_DEPTH {
+                match self.list_into(&name, depth + 1, blobs) {
+                    // Such as `lost+found`.
+                    Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+                    result => result?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn folder_of(blob: &Path) -> &Path {
+    blob.parent().expect("a blob lies below the root")
+}
+
+impl Store for FolderStore {
+    fn read(&self, name: &str, range: Range<u64>) -> io::Result<Option<Vec<u8>>> {
+        let Some(file) = unless_missing(self.disk.open(&self.path(name)?))? else {
+            return Ok(None);
+        };
+        let len = range.end.min(file.size()?).saturating_sub(range.start);
+        file.read_at(range.start, len as usize).map(Some)
+    }
+
+    fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.write(name, bytes, true)
+    }
+
+    fn put_if_absent(&self, name: &str, bytes: &[u8]) -> io::Result<bool> {
+        match self.write(name, bytes, false) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            result => result.map(|()| true),
+        }
+    }
+
+    fn delete(&self, name: &str) -> io::Result<()> {
+        let path = self.path(name)?;
+        match unless_missing(self.disk.remove(&path))? {
+            Some(()) => self.disk.sync_dir(folder_of(&path)),
+            None => Ok(()),
+        }
+    }
+
+    fn list(&self, prefix: &str) -> io::Result<Vec<Blob>> {
+        if !prefix.is_empty() {
+            check_name(prefix)?;
+        }
+        let mut blobs = Vec::new();
+        self.list_into(prefix, 0, &mut blobs)?;
+        blobs.sort_unstable_by(|left, right| left.name.cmp(&right.name));
+        Ok(blobs)
+    }
+
+    fn adopt(&self, disk: &dyn Disk, files: &[(String, PathBuf)]) -> io::Result<()> {
+        let mut folders = BTreeSet::new();
+        for (name, path) in files {
+            let target = self.path(name)?;
+            match self.place(path, &target, true) {
+                Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+                    let bytes = disk.read(path, usize::MAX)?.ok_or(ErrorKind::NotFound)?;
+                    // A fixed name, so that a retry after a crash leaves nothing behind.
+                    self.place_copy(&bytes, &target.with_added_extension("tmp"), &target, true)?;
+                }
+                result => result?,
+            }
+            folders.insert(folder_of(&target).to_owned());
+        }
+        folders.iter().try_for_each(|folder| self.disk.sync_dir(folder))
+    }
+}
