@@ -1,1 +1,36 @@
-//! x
+//! Conformance suites and simulated hardware. Never linked into the product.
+
+mod clock;
+mod disk;
+mod memory_records;
+pub mod records_suite;
+pub mod store_suite;
+
+use rand::rngs::ChaCha8Rng;
+use rand::{Rng, SeedableRng};
+
+pub use clock::FakeClock;
+pub use disk::{Fault, SimDisk};
+pub use memory_records::MemoryRecords;
+
+/// The generator behind every seeded test.
+pub type Dice = ChaCha8Rng;
+
+/// A generator that always gives the same values for one seed.
+pub fn dice(seed: u64) -> Dice {
+    Dice::seed_from_u64(seed)
+}
+
+/// Incompressible bytes that are fixed by `seed`.
+pub fn noise(seed: u64, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    dice(seed).fill_bytes(&mut bytes);
+    bytes
+}
+
+/// The seeds for a simulation: `0..quick`, or the `FIRST..END` in `CALIGO_SEEDS`.
+pub fn seeds(quick: u64) -> std::ops::Range<u64> {
+    let Ok(range) = std::env::var("CALIGO_SEEDS") else { return 0..quick };
+    let (first, end) = range.split_once("..").expect("CALIGO_SEEDS is FIRST..END");
+    first.parse().expect("a first seed")..end.parse().expect("an end seed")
+}
