@@ -68,6 +68,8 @@ struct State {
     names: BTreeMap<PathBuf, Node>,
     /// What each unsynced name has meant since it was last synced.
     earlier: BTreeMap<PathBuf, Vec<Option<Node>>>,
+    /// Unsynced renames: the old name, the new one, and its place among that name's meanings.
+    renames: Vec<(PathBuf, PathBuf, usize)>,
     writes: u64,
     fault: Option<(u64, Fault)>,
     boots: u64,
@@ -124,6 +126,7 @@ impl SimDisk {
         Self(Arc::new(Mutex::new(State {
             names: BTreeMap::from([("/".into(), Node::Dir)]),
             earlier: BTreeMap::new(),
+            renames: Vec::new(),
             writes: 0,
             fault: None,
             boots: 0,
@@ -152,10 +155,20 @@ impl SimDisk {
         let state = &mut *self.0.lock();
         state.fault = None;
         state.boots += 1;
+        let mut undone = Vec::new();
         for (path, mut meanings) in std::mem::take(&mut state.earlier) {
             meanings.push(state.names.remove(&path));
-            let survivor = meanings.swap_remove(state.dice.random_range(0..meanings.len()));
-            state.names.extend(survivor.map(|node| (path, node)));
+            let survivor = state.dice.random_range(0..meanings.len());
+            for (from, _, place) in state.renames.iter().filter(|(_, to, _)| *to == path) {
+                if survivor < *place {
+                    undone.extend(meanings[*place].clone().map(|file| (from.clone(), file)));
+                }
+            }
+            state.names.extend(meanings.swap_remove(survivor).map(|node| (path, node)));
+        }
+        state.renames.clear();
+        for (from, file) in undone {
+            state.names.entry(from).or_insert(file);
         }
         // Parents sort first. Two names of one half-renamed file become two files.
         for (path, node) in std::mem::take(&mut state.names) {
@@ -190,6 +203,7 @@ impl SimDisk {
             state.earlier.remove(dir);
         }
         state.earlier.remove(path);
+        state.renames.retain(|(_, to, _)| to != path);
         state.names.remove(path);
         if let Some(bytes) = bytes {
             let stamp = state.dice.random();
@@ -216,9 +230,11 @@ impl SimDisk {
         if must_be_new && state.names.contains_key(to) {
             return Err(ErrorKind::AlreadyExists.into());
         }
-        // Only `to` is atomic: a power cut may leave the file under both names, or neither.
+        // A power cut may leave the file under either name or both, but not under neither.
         state.set(to, Some(Node::File(file)));
         state.set(from, None);
+        let place = state.earlier[to].len();
+        state.renames.push((from.to_owned(), to.to_owned(), place));
         Ok(())
     }
 }
@@ -318,6 +334,7 @@ impl Disk for SimDisk {
         state.count_write(false)?;
         state.check_dir(Some(dir))?;
         state.earlier.retain(|path, _| path.parent() != Some(dir));
+        state.renames.retain(|(_, to, _)| to.parent() != Some(dir));
         Ok(())
     }
 }

@@ -35,6 +35,9 @@ pub trait Upkeep {
     /// Gives up whatever still does not verify, so that writing can go on, and says what it did.
     fn write_off_damage(&self) -> Result<Vec<String>>;
 
+    /// Takes the older state that the storage shows as the true one, and says what that gave up.
+    fn accept_rollback(&self) -> Result<Vec<String>>;
+
     /// Raises the capacity to at least `capacity` bytes.
     fn grow(&self, capacity: u64) -> Result<()>;
 

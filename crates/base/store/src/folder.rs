@@ -160,6 +160,7 @@ impl Store for FolderStore {
                     // A fixed name, so that a retry after a crash leaves nothing behind.
                     self.place_copy(&bytes, &target.with_added_extension("tmp"), &target, true)?;
                 }
+                Err(_) if unless_missing(disk.info(path))?.is_none() => {}
                 result => result?,
             }
             folders.insert(folder_of(&target).to_owned());

@@ -76,11 +76,13 @@ pub trait Store: Send + Sync {
         }
     }
 
-    /// Puts durable local files as blobs, as nearly at once as it can. It may consume the files.
+    /// Puts durable local files as blobs, as nearly at once as it can. It may consume the files,
+    /// so a retry skips those that are gone.
     fn adopt(&self, disk: &dyn Disk, files: &[(String, PathBuf)]) -> io::Result<()> {
         for (name, path) in files {
-            let bytes = disk.read(path, usize::MAX)?.ok_or(io::ErrorKind::NotFound)?;
-            self.put(name, &bytes)?;
+            if let Some(bytes) = disk.read(path, usize::MAX)? {
+                self.put(name, &bytes)?;
+            }
         }
         Ok(())
     }
