@@ -1,1 +1,35 @@
-//! x
+//! The file tree: one copy-on-write B-tree on any engine's [`Records`](caligo_records::Records).
+//!
+//! - A record is written once, under a fresh id. A parent holds its children's hashes, so every
+//!   read is verified from the root.
+//! - A commit is one swap of the root, so it is atomic, and a snapshot is a kept tree.
+//! - An id is a PRF of a counter, and the root accounts for every counter that was ever handed
+//!   out: it is reachable, reserved by a writer, noted as garbage, or deleted.
+
+mod btree;
+mod census;
+mod check;
+mod draft;
+mod export;
+mod files;
+mod import;
+mod item;
+mod key;
+mod ledger;
+mod path;
+mod repair;
+mod root;
+mod shelf;
+mod view;
+mod walk;
+
+pub use check::{Damage, TreeReport};
+pub use draft::{Conflict, Draft, Presence, Writers};
+pub use export::{Export, Exported};
+pub use files::{Files, Host, SnapshotInfo, Space};
+pub use import::{Change, Import, Imported, ListChange, LocalFiles};
+pub use item::{Attributes, Entry, Ino, Inode, Kind, MAX_FILE_SIZE, ROOT, Time};
+pub use path::{MAX_DEPTH, MAX_NAME_LEN, VaultPath};
+pub use root::WriterId;
+pub use view::View;
+pub use walk::{Visit, Walk};

@@ -56,7 +56,14 @@ impl FolderStore {
             None => place_from(folder_of(&target)),
             Some(result) => result,
         }?;
-        self.disk.sync_dir(folder_of(&target))
+        self.sync_names([target.as_path()])
+    }
+
+    /// Includes the folders above, which a process that was killed may have left unsynced.
+    fn sync_names<'a>(&self, blobs: impl IntoIterator<Item = &'a Path>) -> io::Result<()> {
+        let above = blobs.into_iter().flat_map(|blob| folder_of(blob).ancestors());
+        let folders: BTreeSet<_> = above.filter(|folder| folder.starts_with(&self.root)).collect();
+        folders.into_iter().try_for_each(|folder| self.disk.sync_dir(folder))
     }
 
     fn place_copy(
@@ -151,7 +158,7 @@ impl Store for FolderStore {
     }
 
     fn adopt(&self, disk: &dyn Disk, files: &[(String, PathBuf)]) -> io::Result<()> {
-        let mut folders = BTreeSet::new();
+        let mut targets = Vec::new();
         for (name, path) in files {
             let target = self.path(name)?;
             match self.place(path, &target, true) {
@@ -163,8 +170,8 @@ impl Store for FolderStore {
                 Err(_) if unless_missing(disk.info(path))?.is_none() => {}
                 result => result?,
             }
-            folders.insert(folder_of(&target).to_owned());
+            targets.push(target);
         }
-        folders.iter().try_for_each(|folder| self.disk.sync_dir(folder))
+        self.sync_names(targets.iter().map(PathBuf::as_path))
     }
 }

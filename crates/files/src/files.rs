@@ -1,0 +1,132 @@
+//! The tree of one vault, and the ways into it.
+
+use std::sync::Arc;
+
+use caligo_crypto::MasterKey;
+use caligo_host::Clock;
+use caligo_records::Records;
+use caligo_report::{Progress, Result, error, escape};
+
+use crate::root::Root;
+use crate::shelf::Shelf;
+use crate::view::View;
+
+/// What the tree needs from the device that it runs on.
+#[derive(Clone)]
+pub struct Host {
+    /// Times leases and dates snapshots.
+    pub clock: Arc<dyn Clock>,
+    /// Watches long work.
+    pub progress: Arc<dyn Progress>,
+    /// How many threads may work at once.
+    pub threads: usize,
+}
+
+/// The files of one vault. Clones share their caches.
+#[derive(Clone)]
+pub struct Files {
+    pub(crate) shelf: Arc<Shelf>,
+    pub(crate) host: Host,
+}
+
+/// Where a vault's capacity has gone, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    /// What the user may store.
+    pub capacity: u64,
+    /// The present files, with their names and attributes.
+    pub live: u64,
+    /// What only snapshots hold.
+    pub snapshots: u64,
+    /// What is freed and not yet gone. It does not count against the capacity.
+    pub returning: u64,
+    /// What an interrupted or running `put` has stored.
+    pub unfinished: u64,
+    /// How many files, folders and links there are.
+    pub inodes: u64,
+}
+
+/// A kept state of the tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SnapshotInfo {
+    /// Its name.
+    pub name: String,
+    /// When it was made, in seconds since 1970.
+    pub created: u64,
+    /// Whether a repair has accepted the loss of some of its files.
+    pub has_losses: bool,
+}
+
+pub fn no_such_snapshot(name: &str) -> caligo_report::Error {
+    error!(
+        NotFound,
+        "there is no snapshot \"{}\"; see `caligo snapshot list`",
+        escape(name.as_bytes())
+    )
+}
+
+impl Files {
+    /// The tree in `records`. An empty engine holds an empty tree.
+    pub fn new(records: Arc<dyn Records>, master: &MasterKey, host: Host) -> Self {
+        Self { shelf: Arc::new(Shelf::new(records, master)), host }
+    }
+
+    pub(crate) fn root(&self) -> Result<Root> {
+        Ok(Root::load(&self.shelf)?.0)
+    }
+
+    pub(crate) fn view_of(&self, root: &Root) -> View {
+        View {
+            shelf: self.shelf.clone(),
+            tree: root.ledger.tree.into(),
+            generation: root.ledger.generation,
+        }
+    }
+
+    /// The newest state.
+    pub fn view(&self) -> Result<View> {
+        Ok(self.view_of(&self.root()?))
+    }
+
+    /// The state that a snapshot keeps.
+    pub fn snapshot(&self, name: &str) -> Result<View> {
+        let root = self.root()?;
+        let snapshots = root.ledger.snapshots(&self.shelf)?.items;
+        let snapshot =
+            snapshots.iter().find(|it| it.name == name).ok_or_else(|| no_such_snapshot(name))?;
+        Ok(self.view_of(&root).with_tree(snapshot.tree))
+    }
+
+    /// The snapshots, oldest first.
+    pub fn snapshots(&self) -> Result<Vec<SnapshotInfo>> {
+        let snapshots = self.root()?.ledger.snapshots(&self.shelf)?.items.into_iter();
+        Ok(snapshots
+            .map(|it| SnapshotInfo {
+                name: it.name,
+                created: it.created,
+                has_losses: it.accepted_losses > 0,
+            })
+            .collect())
+    }
+
+    /// Where the capacity has gone.
+    pub fn space(&self) -> Result<Space> {
+        let root = self.root()?;
+        let totals = root.ledger.totals;
+        let garbage = root.ledger.garbage(&self.shelf)?.items;
+        let checkpoints = root.reservations.iter().filter_map(|it| it.checkpoint.as_ref());
+        Ok(Space {
+            capacity: self.shelf.records.limits().capacity,
+            live: totals.stored.saturating_sub(totals.slack + totals.pinned_slack),
+            snapshots: totals.retained + totals.pinned_slack,
+            returning: totals.slack
+                + garbage
+                    .iter()
+                    .filter(|it| it.generation > root.swept)
+                    .map(|it| it.bytes)
+                    .sum::<u64>(),
+            unfinished: checkpoints.map(|it| it.written_bytes).sum(),
+            inodes: totals.inodes.saturating_sub(1),
+        })
+    }
+}

@@ -1,0 +1,373 @@
+//! Walks a source beside the vault's tree, and decides what happens to each name.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use caligo_report::{Error, Result, error, fail};
+use globset::GlobSet;
+
+use super::source::{Item, Source, Start};
+use super::store::{Slot, Storing};
+use super::{Change, Import, Imported, ListChange};
+use crate::draft::{check_file_size, trim_zeros};
+use crate::files::Files;
+use crate::item::{Attributes, Entry, Extent, Ino, Inode, Kind};
+use crate::ledger::Snapshot;
+use crate::path::{VaultPath, check_depth, check_name};
+use crate::view::View;
+
+pub enum Target<'a> {
+    Plan { view: View, newest: Option<&'a Snapshot>, list: Option<ListChange<'a>> },
+    Store(&'a mut Storing),
+}
+
+/// Whose fault an error is: a source's costs one file, and the vault's ends the run.
+pub enum Failure {
+    Source(Error),
+    Vault(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Vault(error)
+    }
+}
+
+pub type Outcome<T> = Result<T, Failure>;
+
+pub struct Mirror<'a, S: Source> {
+    files: &'a Files,
+    source: &'a S,
+    import: &'a Import,
+    excludes: GlobSet,
+    target: Target<'a>,
+    path: VaultPath,
+    /// The inodes of sources that have several names.
+    links: HashMap<(u64, u64), Option<Ino>>,
+    /// The inodes with several names that already stand for some source.
+    claimed: HashSet<Ino>,
+    report: Imported,
+}
+
+/// Reading a file changes the other two times, so they are no reason to store it again.
+pub fn differ(left: Attributes, right: Attributes) -> bool {
+    (left.mode, left.uid, left.gid, left.modified)
+        != (right.mode, right.uid, right.gid, right.modified)
+}
+
+impl<'a, S: Source> Mirror<'a, S> {
+    pub fn new(
+        files: &'a Files,
+        source: &'a S,
+        import: &'a Import,
+        target: Target<'a>,
+    ) -> Result<Self> {
+        let (links, claimed, report) = Default::default();
+        Ok(Self {
+            files,
+            source,
+            import,
+            excludes: import.globs()?,
+            target,
+            path: import.to.clone(),
+            links,
+            claimed,
+            report,
+        })
+    }
+
+    fn view(&self) -> &View {
+        match &self.target {
+            Target::Plan { view, .. } => view,
+            Target::Store(storing) => storing.draft.view(),
+        }
+    }
+
+    pub fn run(mut self, starts: &[Start<S::Dir>]) -> Result<Imported> {
+        let to = &self.import.to;
+        let folder = match (self.view().find(to)?, &mut self.target) {
+            (Some(Entry { ino, kind: Kind::Dir }), _) => Some(ino),
+            (Some(_), _) => fail!(NotADirectory, "{to} is not a folder"),
+            (None, Target::Store(storing)) => Some(storing.draft.make_dirs(to)?),
+            (None, Target::Plan { .. }) => None,
+        };
+        for Start { dir, name, stored_as } in starts {
+            match stored_as {
+                Some(stored_as) => self.visit(dir, name, folder, stored_as)?,
+                None => {
+                    let outcome = self
+                        .source
+                        .enter(dir, name)
+                        .map_err(Failure::Source)
+                        .and_then(|it| self.entries(&it, folder));
+                    self.note_failure(outcome, dir, name)?;
+                }
+            }
+        }
+        Ok(self.report)
+    }
+
+    fn note_failure(&mut self, outcome: Outcome<()>, dir: &S::Dir, name: &[u8]) -> Result<()> {
+        match outcome {
+            Err(Failure::Vault(error)) => return Err(error),
+            Err(Failure::Source(cause)) => {
+                self.report.problems.push(Error::new(
+                    cause.kind(),
+                    format!("{}: {cause}", self.source.show(dir, name)),
+                ));
+            }
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    /// `folder` is `None` when a plan comes to a folder that the vault does not have yet.
+    fn visit(
+        &mut self,
+        dir: &S::Dir,
+        name: &[u8],
+        folder: Option<Ino>,
+        stored_as: &[u8],
+    ) -> Result<()> {
+        match &mut self.target {
+            Target::Store(storing) => storing.pause(None)?,
+            _ if self.files.host.progress.should_stop() => {
+                fail!(Interrupted, "stopped; nothing was changed")
+            }
+            _ => {}
+        }
+        self.path.push(stored_as);
+        let outcome =
+            if self.is_excluded() { Ok(()) } else { self.mirror(dir, name, folder, stored_as) };
+        self.path.truncate(self.path.names().len() - 1);
+        self.note_failure(outcome, dir, name)
+    }
+
+    /// A glob may match the name, or the path from the source on, or from inside it.
+    fn is_excluded(&self) -> bool {
+        let names = &self.path.names()[self.import.to.names().len()..];
+        let matches =
+            |names: &[Vec<u8>]| self.excludes.is_match(OsStr::from_bytes(&names.join(&b'/')));
+        !self.excludes.is_empty()
+            && (matches(names)
+                || names.len() > 1 && (matches(&names[1..]) || matches(&names[names.len() - 1..])))
+    }
+
+    fn mirror(
+        &mut self,
+        dir: &S::Dir,
+        name: &[u8],
+        folder: Option<Ino>,
+        stored_as: &[u8],
+    ) -> Outcome<()> {
+        let item = self.source.describe(dir, name).map_err(Failure::Source)?;
+        if self.import.forbidden.contains(&item.identity) {
+            self.report.skipped.push(self.source.show(dir, name));
+            return Ok(());
+        }
+        let limits = check_name(stored_as)
+            .and(check_depth(self.path.names().len()))
+            .and(check_file_size(item.inode.size));
+        limits.map_err(Failure::Source)?;
+        let entry =
+            folder.map(|folder| self.view().lookup(folder, stored_as)).transpose()?.flatten();
+        let old = entry
+            .map(|entry| self.view().inode(entry.ino).map(|inode| (entry.ino, inode)))
+            .transpose()?;
+        if let Some((_, inode)) = old
+            && (inode.kind == Kind::Dir
+                && inode.size > 0
+                && item.inode.kind != Kind::Dir
+                && !self.import.delete)
+        {
+            return Err(Failure::Source(error!(
+                IsADirectory,
+                "{} is a folder in the vault; `--delete` replaces it", self.path
+            )));
+        }
+        let slot = Slot { folder, name: stored_as, old };
+        if item.inode.kind == Kind::Dir {
+            self.mirror_folder(dir, name, &item, slot)
+        } else {
+            self.mirror_file(dir, name, &item, slot)
+        }
+    }
+
+    fn mirror_folder(&mut self, dir: &S::Dir, name: &[u8], item: &Item, slot: Slot) -> Outcome<()> {
+        let inside = self.source.enter(dir, name).map_err(Failure::Source)?;
+        let extras = self.source.extras(dir, name, item).map_err(Failure::Source)?;
+        let kept = slot.old.filter(|(_, inode)| inode.kind == Kind::Dir);
+        let is_same = match kept {
+            Some((ino, inode)) => {
+                !differ(inode.attributes, item.inode.attributes)
+                    && self.view().extras(ino)? == extras
+            }
+            None => false,
+        };
+        self.count((!is_same).then_some(slot.change()));
+        let folder = match &mut self.target {
+            Target::Store(storing) if !is_same => Some(storing.store_folder(&slot, item, &extras)?),
+            _ => kept.map(|(ino, _)| ino),
+        };
+        self.entries(&inside, folder)
+    }
+
+    fn entries(&mut self, dir: &S::Dir, folder: Option<Ino>) -> Outcome<()> {
+        let names = self.source.names(dir).map_err(Failure::Source)?;
+        if let Some(folder) = folder.filter(|_| self.import.delete) {
+            for entry in self.view().entries(folder, b"") {
+                let (name, entry) = entry?;
+                self.path.push(&name);
+                let outcome = if names.binary_search(&name).is_ok() || self.is_excluded() {
+                    Ok(())
+                } else {
+                    self.remove(folder, &name, entry)
+                };
+                self.path.truncate(self.path.names().len() - 1);
+                outcome?;
+            }
+        }
+        Ok(names.iter().try_for_each(|name| self.visit(dir, name, folder, name))?)
+    }
+
+    fn remove(&mut self, folder: Ino, name: &[u8], entry: Entry) -> Result<()> {
+        self.count(Some(Change::Remove));
+        self.report.growth -= self.freed_by_removing(entry)?;
+        if let Target::Store(storing) = &mut self.target {
+            storing.draft.remove_tree(folder, name)?;
+        }
+        Ok(())
+    }
+
+    /// The file data that only this entry leads to, and that no snapshot holds. Only a plan counts it.
+    fn freed_by_removing(&self, entry: Entry) -> Result<i64> {
+        let Target::Plan { view, newest, .. } = &self.target else { return Ok(0) };
+        let below = (entry.kind == Kind::Dir)
+            .then(|| view.walk(entry.ino, &self.path))
+            .into_iter()
+            .flatten();
+        let mut freed = 0;
+        for entry in [Ok(entry)].into_iter().chain(below.map(|visit| visit.map(|it| it.entry))) {
+            let Entry { ino, kind } = entry?;
+            for extent in (kind == Kind::File && view.inode(ino)?.names == 1)
+                .then(|| view.extents(ino, 0))
+                .into_iter()
+                .flatten()
+            {
+                let (_, extent) = extent?;
+                freed += i64::from(extent.len)
+                    * i64::from(!newest.as_ref().is_some_and(|it| it.holds(extent.counter)));
+            }
+        }
+        Ok(freed)
+    }
+
+    fn mirror_file(&mut self, dir: &S::Dir, name: &[u8], item: &Item, slot: Slot) -> Outcome<()> {
+        if let Some(first) = self.links.get(&item.identity).copied() {
+            let is_linked = first.is_some() && first == slot.old.map(|(ino, _)| ino);
+            self.count((!is_linked).then_some(slot.change()));
+            if let (Target::Store(storing), Some(ino), false) = (&mut self.target, first, is_linked)
+            {
+                storing.give_name(&slot, ino)?;
+            }
+            return Ok(());
+        }
+        let mut reused = slot
+            .old
+            .filter(|(ino, inode)| inode.kind == item.inode.kind && !self.claimed.contains(ino));
+        let is_same =
+            reused.map_or(Ok(false), |(ino, inode)| self.is_same(dir, name, item, ino, inode))?;
+        // Changing it in place would also change names that may no longer be links to this source.
+        reused = reused.filter(|(_, inode)| is_same || inode.names == 1);
+        let (ino, is_changed) = match &mut self.target {
+            _ if is_same => (reused.map(|(ino, _)| ino), false),
+            Target::Store(storing) => {
+                let extras = self.source.extras(dir, name, item).map_err(Failure::Source)?;
+                let block_size = storing.draft.view().block_size();
+                let blocks = (item.inode.kind == Kind::File)
+                    .then(|| self.source.blocks(dir, name, item, block_size));
+                let blocks = blocks.transpose().map_err(Failure::Source)?;
+                let (ino, is_changed) =
+                    storing.store_file(&slot, reused.map(|(ino, _)| ino), item, &extras, blocks)?;
+                (Some(ino), is_changed)
+            }
+            Target::Plan { .. } => {
+                self.report.growth += self.growth(item, slot.old)?;
+                (None, true)
+            }
+        };
+        self.report.bytes +=
+            if is_changed && item.inode.kind == Kind::File { item.inode.stored } else { 0 };
+        self.count(is_changed.then_some(slot.change()));
+        self.claimed.extend(reused.filter(|(_, inode)| inode.names > 1).map(|(ino, _)| ino));
+        self.links.extend((item.inode.names > 1).then_some((item.identity, ino)));
+        Ok(())
+    }
+
+    /// The least room that the file adds. If a snapshot holds the old version, each changed block
+    /// adds more, and only the commit can tell whether that fits.
+    fn growth(&self, item: &Item, old: Option<(Ino, Inode)>) -> Result<i64> {
+        let Some((ino, inode)) = old else { return Ok(item.inode.stored as i64) };
+        let freed = self.freed_by_removing(Entry { ino, kind: inode.kind })?;
+        Ok((item.inode.stored as i64 - freed.max(inode.stored as i64)).max(-freed))
+    }
+
+    /// Whether the stored inode is what the source is, where that is worth finding out here.
+    fn is_same(
+        &self,
+        dir: &S::Dir,
+        name: &[u8],
+        item: &Item,
+        ino: Ino,
+        old: Inode,
+    ) -> Outcome<bool> {
+        let new = item.inode;
+        if differ(old.attributes, new.attributes)
+            || (old.size, old.device) != (new.size, new.device)
+        {
+            return Ok(false);
+        }
+        if new.origin != 0 && new.origin == old.origin {
+            return Ok(true);
+        }
+        // Storing compares each block anyway, and notes the new origin.
+        let will_be_stored = match &self.target {
+            Target::Plan { list, .. } => list.is_none() && self.report.changes_anything(),
+            Target::Store(_) => true,
+        };
+        if will_be_stored && old.names == 1 {
+            return Ok(false);
+        }
+        let view = self.view();
+        if view.extras(ino)? != self.source.extras(dir, name, item).map_err(Failure::Source)? {
+            return Ok(false);
+        }
+        let mut extents = view.extents(ino, 0);
+        let blocks = (new.kind == Kind::File)
+            .then(|| self.source.blocks(dir, name, item, view.block_size()));
+        for block in blocks.transpose().map_err(Failure::Source)?.into_iter().flatten() {
+            let (block, mut bytes) = block.map_err(Failure::Source)?;
+            trim_zeros(&mut bytes);
+            let is_next = |(stored, extent): (u64, Extent)| {
+                stored == block && extent.hash == view.shelf.hash(&bytes)
+            };
+            if !bytes.is_empty() && !extents.next().transpose()?.is_some_and(is_next) {
+                return Ok(false);
+            }
+        }
+        Ok(extents.next().is_none())
+    }
+
+    fn count(&mut self, change: Option<Change>) {
+        *match change {
+            Some(Change::Add) => &mut self.report.added,
+            Some(Change::Update) => &mut self.report.updated,
+            Some(Change::Remove) => &mut self.report.removed,
+            None => &mut self.report.unchanged,
+        } += 1;
+        if let (Target::Plan { list: Some(list), .. }, Some(change)) = (&mut self.target, change) {
+            list(change, &self.path);
+        }
+    }
+}

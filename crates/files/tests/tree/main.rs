@@ -1,0 +1,7 @@
+//! The file tree on the plainest engine.
+
+mod damage;
+mod importing;
+mod merging;
+mod rig;
+mod space;
