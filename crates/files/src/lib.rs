@@ -24,7 +24,7 @@ mod view;
 mod walk;
 
 pub use check::{Damage, TreeReport};
-pub use draft::{Conflict, Draft, Presence, Writers};
+pub use draft::{Conflict, Draft, Presence, Writers, check_snapshot_name};
 pub use export::{Export, Exported};
 pub use files::{Files, Host, SnapshotInfo, Space};
 pub use import::{Change, Import, Imported, ListChange, LocalFiles};

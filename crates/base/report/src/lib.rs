@@ -6,4 +6,4 @@ mod words;
 
 pub use error::{Context, Error, ErrorKind, Result};
 pub use progress::{Progress, Silent, Stage};
-pub use words::{count, escape, size};
+pub use words::{count, escape, show_path, size};

@@ -1,6 +1,7 @@
 //! Numbers and names, as messages show them.
 
 use std::fmt::Write;
+use std::path::Path;
 
 /// A size in binary units, such as `1.5 MiB`.
 pub fn size(bytes: u64) -> String {
@@ -33,6 +34,11 @@ pub fn escape(name: &[u8]) -> String {
         }
     }
     shown
+}
+
+/// A path on this device, escaped.
+pub fn show_path(path: &Path) -> String {
+    escape(path.as_os_str().as_encoded_bytes())
 }
 
 #[cfg(test)]

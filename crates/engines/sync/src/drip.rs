@@ -3,6 +3,7 @@
 //! An epoch is prepared ahead, so that how long its work takes does not show. One that is not ready
 //! in time waits for the next tick. Missed ticks are counted, and never made up for.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -25,6 +26,13 @@ pub struct DripLimit {
     pub until_drained: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wake {
+    OnTime,
+    ToStop,
+    ToBurst,
+}
+
 impl SyncEngine {
     /// Publishes an epoch every `interval`, and returns how many. It leaves the pace at `Queue`.
     pub fn drip(&self, interval: Duration, limit: DripLimit) -> Result<u64> {
@@ -37,46 +45,63 @@ impl SyncEngine {
         outcome.and_then(|epochs| flushed.map(|_| epochs))
     }
 
+    /// Has a running drip publish all changes so far in a burst, and waits for that.
+    pub fn catch_up(&self) -> Result<()> {
+        self.wants_burst.store(true, Relaxed);
+        self.wait_until_published()
+    }
+
     fn tick(&self, interval: Duration, limit: DripLimit) -> Result<u64> {
-        let slack = MAX_SLACK.min(interval / 4);
         let (mut tick, mut epochs) = (Instant::now(), 0);
         while limit.epochs != Some(epochs)
             && (!limit.until_drained || self.known.lock().has_unpublished())
         {
             tick += interval;
-            if !self.sleep_until(tick - LEAD.min(interval)) {
-                break;
-            }
-            let prepared = self.prepare_epoch()?;
-            let mut missed = 0;
-            loop {
-                if !self.sleep_until(tick) {
-                    return Ok(epochs);
+            match self.serve(&mut tick, interval)? {
+                Wake::OnTime => epochs += 1,
+                Wake::ToStop => break,
+                Wake::ToBurst => {
+                    self.burst(true)?;
+                    tick = Instant::now();
                 }
-                let late = tick.elapsed();
-                if late <= slack {
-                    break;
-                }
-                let passed = (late.div_duration_f64(interval) as u32).saturating_add(1);
-                tick += interval * passed;
-                missed += u64::from(passed);
             }
-            prepared.publish(self)?;
-            epochs += 1;
-            self.count_missed_ticks(missed)?;
         }
         Ok(epochs)
     }
 
-    /// Returns `false` if told to stop first.
-    fn sleep_until(&self, time: Instant) -> bool {
+    /// Publishes one epoch on `tick`, or on the first later one that it is ready for.
+    fn serve(&self, tick: &mut Instant, interval: Duration) -> Result<Wake> {
+        let wake = self.sleep_until(*tick - LEAD.min(interval));
+        if wake != Wake::OnTime {
+            return Ok(wake);
+        }
+        let (prepared, mut missed) = (self.prepare_epoch()?, 0);
+        loop {
+            let (wake, late) = (self.sleep_until(*tick), tick.elapsed());
+            if wake != Wake::OnTime {
+                return Ok(wake);
+            }
+            if late <= MAX_SLACK.min(interval / 4) {
+                prepared.publish(self)?;
+                return self.count_missed_ticks(missed).map(|()| wake);
+            }
+            let passed = (late.div_duration_f64(interval) as u32).saturating_add(1);
+            *tick += interval * passed;
+            missed += u64::from(passed);
+        }
+    }
+
+    fn sleep_until(&self, time: Instant) -> Wake {
         while !self.context.device.progress.should_stop() {
+            if self.wants_burst.swap(false, Relaxed) {
+                return Wake::ToBurst;
+            }
             match time.checked_duration_since(Instant::now()) {
                 Some(left) => thread::sleep(left.min(STOP_POLL)),
-                None => return true,
+                None => return Wake::OnTime,
             }
         }
-        false
+        Wake::ToStop
     }
 
     fn count_missed_ticks(&self, missed: u64) -> Result<()> {

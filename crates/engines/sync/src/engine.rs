@@ -1,7 +1,7 @@
 //! Opening a vault, and the [`Records`] and [`Upkeep`] interfaces to it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use caligo_crypto::MasterKey;
 use caligo_records::{
@@ -68,6 +68,8 @@ pub struct SyncEngine {
     pub(crate) drained: Condvar,
     /// The epochs of the burst that is under way.
     pub(crate) burst_epochs: AtomicU64,
+    /// Whether the user has asked the drip to catch up.
+    pub(crate) wants_burst: AtomicBool,
 }
 
 impl SyncEngine {
@@ -112,6 +114,7 @@ impl SyncEngine {
             known: Mutex::new(known),
             drained: Condvar::new(),
             burst_epochs: AtomicU64::new(0),
+            wants_burst: AtomicBool::new(false),
         };
         engine.refresh()?;
         Ok(engine)
@@ -152,6 +155,11 @@ impl SyncEngine {
     pub fn check_writable(&self) -> Result<()> {
         self.check_access()?;
         self.known.lock().writable().map(drop)
+    }
+
+    /// Fails unless this device is the writer, whether or not it can write now.
+    pub fn check_is_writer(&self) -> Result<()> {
+        self.known.lock().as_writer().map(drop)
     }
 
     pub(crate) fn check_access(&self) -> Result<()> {

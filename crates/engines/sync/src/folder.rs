@@ -16,6 +16,7 @@ use crate::settings::SLOTS;
 use crate::table::{Charter, Table};
 use crate::{Settings, SlotNumber, slot};
 
+/// The folder that holds the slots. The name leaves room for a lane for each writing device.
 pub const LANE: &str = "lane0";
 pub const SLOTS_PER_FOLDER: u32 = 1024;
 /// Enough for most tables.

@@ -42,9 +42,10 @@ mod write;
 pub use device::Device;
 pub use drip::DripLimit;
 pub use engine::{Access, Pace, Reading, SyncEngine};
-pub use folder::{find_settings, holds_slots};
+pub use folder::{LANE, find_settings, holds_slots};
 pub use settings::{Settings, Wishes};
 pub use status::Status;
+pub use write::BURST_BYTES;
 
 /// Counts rewrites of the folder, from 1.
 type Epoch = u64;

@@ -28,8 +28,19 @@ pub struct Status {
     pub missed_ticks: u64,
     /// Room taken by replaced data, until its grace period ends and its slot is rewritten.
     pub returning_bytes: u64,
+    /// Room taken in the slots, by live and by replaced data.
+    pub occupied_bytes: u64,
     /// Why the vault cannot be read now.
     pub obstacle: Option<Error>,
+}
+
+impl Status {
+    /// About how many steady epochs it takes to publish this many bytes.
+    pub fn epochs_to_publish(&self, bytes: u64) -> u64 {
+        let room = self.settings.usable_room(self.slots);
+        let free = room.saturating_sub(self.occupied_bytes + bytes / 2).max(room / 4);
+        bytes.div_ceil(free / u64::from(self.slots) * u64::from(self.settings.drip_rate))
+    }
 }
 
 impl SyncEngine {
@@ -50,6 +61,7 @@ impl SyncEngine {
             writer: (!label.is_empty()).then(|| label.clone()),
             missed_ticks: own.map_or(0, |state| state.missed_ticks),
             returning_bytes: known.index.occupied() - known.index.live(known.position()),
+            occupied_bytes: known.index.occupied(),
             obstacle: known.obstacle.clone(),
         }
     }

@@ -11,7 +11,7 @@ use crate::knowledge::Knowledge;
 use crate::{Pace, SyncEngine};
 
 /// A long burst is published in parts of about this size, which bounds the disk space it takes.
-const BURST_BYTES: u64 = 1 << 30;
+pub const BURST_BYTES: u64 = 1 << 30;
 /// Bounds how long the flush before a swap or a tick can take.
 const MAX_UNFLUSHED_BYTES: u64 = 32 << 20;
 pub const STOP_POLL: Duration = Duration::from_millis(50);

@@ -236,7 +236,8 @@ impl Draft {
     }
 }
 
-fn check_snapshot_name(name: &str) -> Result<()> {
+/// Refuses what cannot name a snapshot.
+pub fn check_snapshot_name(name: &str) -> Result<()> {
     let is_unusable =
         matches!(name, "" | "." | "..") || name.chars().any(|it| it == '/' || it.is_control());
     if is_unusable || name.len() > MAX_SNAPSHOT_NAME_LEN {

@@ -22,6 +22,7 @@ use crate::root::{Checkpoint, Unfinished};
 use crate::shelf::{Counter, encode};
 use crate::view::View;
 pub(crate) use commit::Intent;
+pub use commit::check_snapshot_name;
 pub(crate) use data::{check_file_size, trim_zeros};
 pub use merge::Conflict;
 use pen::Pen;

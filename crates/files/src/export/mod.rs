@@ -12,11 +12,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use caligo_host::Volume;
-use caligo_report::{Context, Error, ErrorKind, Result, Stage, error, fail, size};
+use caligo_report::{Context, Error, ErrorKind, Result, Stage, error, fail, show_path, size};
 use parking_lot::Mutex;
 
 use crate::files::{Files, Host};
-use crate::import::show_path;
 use crate::item::{Entry, Ino, Inode, Kind};
 use crate::path::{VaultPath, check_name};
 use crate::view::View;

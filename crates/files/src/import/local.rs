@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use caligo_host::DiskFile;
-use caligo_report::{Context, Error, Result, error, escape, fail};
+use caligo_report::{Context, Error, Result, error, escape, fail, show_path};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, SeekFrom, Stat};
 use rustix::io::Errno;
 
@@ -31,10 +31,6 @@ pub struct LocalDir {
 
 pub fn os_error(errno: Errno) -> Error {
     std::io::Error::from(errno).into()
-}
-
-pub fn show_path(path: &Path) -> String {
-    escape(path.as_os_str().as_bytes())
 }
 
 impl LocalFiles {

@@ -20,7 +20,7 @@ use crate::path::VaultPath;
 use crate::shelf::encode;
 use crate::view::View;
 pub use local::LocalFiles;
-pub(crate) use local::{os_error, show_path};
+pub(crate) use local::os_error;
 use mirror::{Mirror, Target};
 use source::{Source, Start};
 use store::Storing;

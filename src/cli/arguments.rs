@@ -1,0 +1,181 @@
+//! The options that several commands share, and how sizes and times are typed.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use caligo_crypto::Stretching;
+use caligo_sync::Reading;
+use clap::{Args, ValueHint};
+
+use super::passphrase::Source;
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The vault's folder [default: the default vault]
+    #[arg(long, global = true, env = "CALIGO_VAULT", value_name = "LOCATION", value_hint = ValueHint::DirPath, value_parser = any_path())]
+    pub vault: Option<PathBuf>,
+    /// Read the passphrase or recovery key from a file
+    #[arg(long, global = true, value_name = "FILE", conflicts_with = "passphrase_command")]
+    passphrase_file: Option<PathBuf>,
+    /// Take the passphrase or recovery key from a shell command's output
+    #[arg(long, global = true, value_name = "COMMAND")]
+    passphrase_command: Option<String>,
+    /// Print results and errors as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// How much may wait in this device's journal [default: 4GiB]
+    #[arg(long, global = true, env = "CALIGO_JOURNAL_LIMIT", value_name = "SIZE", value_parser = journal_limit, hide_short_help = true)]
+    pub journal_limit: Option<u64>,
+    /// What other devices call this one when it is the writer [default: the host name]
+    #[arg(
+        long,
+        global = true,
+        env = "CALIGO_DEVICE_NAME",
+        value_name = "NAME",
+        hide_short_help = true
+    )]
+    pub device_name: Option<String>,
+}
+
+impl Global {
+    pub fn passphrase(&self) -> Source {
+        Source {
+            file: self.passphrase_file.clone(),
+            command: self.passphrase_command.clone(),
+            variable: "CALIGO_PASSPHRASE",
+            flag: "--passphrase",
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct NewPassphrase {
+    /// Read the new passphrase from a file
+    #[arg(long, value_name = "FILE", conflicts_with = "new_passphrase_command")]
+    new_passphrase_file: Option<PathBuf>,
+    /// Take the new passphrase from a shell command's output
+    #[arg(long, value_name = "COMMAND")]
+    new_passphrase_command: Option<String>,
+    #[command(flatten)]
+    pub cost: Cost,
+}
+
+impl NewPassphrase {
+    pub fn source(&self) -> Source {
+        Source {
+            file: self.new_passphrase_file.clone(),
+            command: self.new_passphrase_command.clone(),
+            variable: "CALIGO_NEW_PASSPHRASE",
+            flag: "--new-passphrase",
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Cost {
+    /// The memory that each guess at the passphrase takes, from 8MiB to 1GiB [default: 64MiB]
+    #[arg(long, value_name = "SIZE", value_parser = argon2_memory)]
+    argon2_memory: Option<u32>,
+    /// The passes over that memory, from 1 to 10 [default: 3]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(i64::from(Stretching::MIN.passes)..=i64::from(Stretching::MAX.passes)))]
+    argon2_passes: Option<u32>,
+}
+
+impl Cost {
+    pub fn stretching(&self) -> Stretching {
+        let usual = Stretching::DEFAULT;
+        Stretching {
+            memory_kib: self.argon2_memory.unwrap_or(usual.memory_kib),
+            passes: self.argon2_passes.unwrap_or(usual.passes),
+            ..usual
+        }
+    }
+}
+
+/// Which state of the vault to read.
+#[derive(Args)]
+pub struct State {
+    /// Read a snapshot in place of the present files
+    #[arg(long, value_name = "NAME")]
+    pub snapshot: Option<String>,
+    /// Read whatever verifies, even if slots are late or damaged
+    #[arg(long, group = "reading")]
+    salvage: bool,
+    /// Read a folder that is older than this device has seen it
+    #[arg(long, group = "reading")]
+    allow_old: bool,
+    /// Read what this device had not published when another took over
+    #[arg(long, group = "reading")]
+    unpublished: bool,
+}
+
+impl State {
+    pub fn reading(&self) -> Reading {
+        match self {
+            Self { salvage: true, .. } => Reading::Salvage,
+            Self { allow_old: true, .. } => Reading::Old,
+            Self { unpublished: true, .. } => Reading::Unpublished,
+            _ => Reading::Current,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Queue {
+    /// Only journal the change, for `caligo drip` to publish at its steady rate
+    #[arg(long)]
+    pub queue: bool,
+}
+
+/// Unlike clap's own parser, this lets an empty value through, to be refused with advice.
+fn any_path() -> impl clap::builder::TypedValueParser<Value = PathBuf> {
+    clap::builder::TypedValueParser::map(clap::builder::OsStringValueParser::new(), PathBuf::from)
+}
+
+/// `64KiB` and `64k` are binary, as in most Unix tools. `1.5 GB` is decimal.
+pub fn size(text: &str) -> Result<u64, String> {
+    let text = text.trim();
+    let is_bare = text.ends_with(|unit: char| "kmgtp".contains(unit.to_ascii_lowercase()));
+    let spelled = if is_bare { format!("{text}iB") } else { text.into() };
+    let parsed = spelled.parse::<bytesize::ByteSize>().ok().filter(|size| size.0 < u64::MAX);
+    parsed.map(|size| size.0).ok_or_else(|| "a size looks like 64KiB, 64k or 1.5 GB".into())
+}
+
+pub fn time(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text.trim()).map_err(|_| "a time looks like 200ms, 10s or 1m".into())
+}
+
+fn journal_limit(text: &str) -> Result<u64, String> {
+    Some(size(text)?).filter(|bytes| *bytes >= 1 << 20).ok_or_else(|| "the least is 1MiB".into())
+}
+
+fn argon2_memory(text: &str) -> Result<u32, String> {
+    let allowed = Stretching::MIN.memory_kib..=Stretching::MAX.memory_kib;
+    let kib = u32::try_from(size(text)? >> 10).ok().filter(|kib| allowed.contains(kib));
+    kib.ok_or_else(|| "it must be from 8MiB to 1GiB".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_and_times_are_read_as_people_type_them() {
+        for (text, bytes) in [
+            ("64KiB", 65_536),
+            ("64k", 65_536),
+            ("1.5 GB", 1_500_000_000),
+            (" 2 g", 2 << 30),
+            ("4096", 4096),
+        ] {
+            assert_eq!(size(text), Ok(bytes), "{text}");
+        }
+        for text in ["", "k", "-1", "1 parsec", "1e99", "99999999 PiB", "NaN", "1,5G"] {
+            assert!(size(text).is_err(), "{text}");
+        }
+        assert_eq!(time("200ms"), Ok(Duration::from_millis(200)));
+        assert_eq!(time("1.5m"), Ok(Duration::from_secs(90)));
+        assert!(time("10").is_err());
+    }
+}

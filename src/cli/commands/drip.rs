@@ -1,0 +1,54 @@
+//! `caligo drip`
+
+use std::time::Duration;
+
+use caligo_report::{Progress, Result, count, size};
+use caligo_sync::DripLimit;
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::arguments;
+use crate::cli::output::span;
+use crate::cli::session::Session;
+use crate::vault;
+
+/// Publish at a steady rate, which hides whether, when and how much you write
+#[derive(Args)]
+pub struct Drip {
+    /// Stop after this many epochs
+    #[arg(long, value_name = "N")]
+    epochs: Option<u64>,
+    /// Stop once nothing is pending. The provider sees when that is
+    #[arg(long)]
+    until_drained: bool,
+    /// Publish what is pending at once, as a burst. Then stop, unless --epochs is given
+    #[arg(long)]
+    catch_up: bool,
+    /// The time between epochs [default: the vault's]
+    #[arg(long, value_name = "TIME", value_parser = arguments::time)]
+    drip_time: Option<Duration>,
+}
+
+impl Drip {
+    pub fn run(self, session: &mut Session) -> Result<()> {
+        let vault = session.open_stoppable()?;
+        let settings = vault.settings();
+        let interval = self.drip_time.unwrap_or(settings.drip_time);
+        let limit = DripLimit { epochs: self.epochs, until_drained: self.until_drained };
+        let (epochs, committed) =
+            vault.drip(vault::Drip { interval, limit, catch_up: self.catch_up }, || {
+                session.terminal.notice(&format!(
+                    "dripping {} every {}, which is {} a day",
+                    count(settings.drip_rate, "slot"),
+                    span(interval),
+                    size(settings.daily_upload(interval))
+                ));
+            })?;
+        let text = if self.catch_up && epochs == 0 {
+            "Caught up.".into()
+        } else {
+            format!("Published {}.", count(epochs, "epoch"))
+        };
+        session.report_change(json!({ "epochs": epochs }), text, committed)
+    }
+}

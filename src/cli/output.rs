@@ -1,0 +1,90 @@
+//! Standard output, and how values look there.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::time::{Duration, SystemTime};
+
+use caligo_report::{Context, Result, escape};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::Value;
+
+pub struct Output {
+    stdout: BufWriter<Stdout>,
+    is_terminal: bool,
+    is_closed: bool,
+}
+
+impl Output {
+    pub fn new() -> Self {
+        let stdout = io::stdout();
+        Self {
+            is_terminal: stdout.is_terminal(),
+            stdout: BufWriter::with_capacity(1 << 16, stdout),
+            is_closed: false,
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    pub fn line(&mut self, text: impl Display) -> Result<()> {
+        writeln!(self, "{text}").context(|| "standard output")
+    }
+
+    /// Exact for programs, and escaped for a terminal.
+    pub fn name(&mut self, name: &[u8]) -> io::Result<()> {
+        if self.is_terminal {
+            self.write_all(escape(name).as_bytes())
+        } else {
+            self.write_all(name)
+        }
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        Write::flush(self).context(|| "standard output")
+    }
+
+    fn note<T>(&mut self, result: io::Result<T>) -> io::Result<T> {
+        result.inspect_err(|error| self.is_closed |= error.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let result = self.stdout.write(bytes);
+        self.note(result)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let result = self.stdout.flush();
+        self.note(result)
+    }
+}
+
+/// Puts a name into a JSON object. One that is not UTF-8 is also given exactly, in `KEY_hex`.
+pub fn set_name(object: &mut Value, key: &str, name: &[u8]) {
+    object[key] = String::from_utf8_lossy(name).into();
+    if str::from_utf8(name).is_err() {
+        object[format!("{key}_hex")] = caligo_crypto::hex(name).into();
+    }
+}
+
+/// RFC 3339, for programs.
+pub fn exact_time(time: SystemTime) -> Option<String> {
+    Timestamp::try_from(time).ok().map(|time| time.to_string())
+}
+
+/// To the minute, in the user's time zone.
+pub fn local_time(time: SystemTime) -> String {
+    let show = |time: Timestamp| {
+        time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
+    };
+    Timestamp::try_from(time).map_or_else(|_| "????-??-?? ??:??".into(), show)
+}
+
+/// Its two largest units, such as `2h 5m`.
+pub fn span(time: Duration) -> String {
+    humantime::format_duration(time).to_string().split(' ').take(2).collect::<Vec<_>>().join(" ")
+}

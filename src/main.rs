@@ -1,0 +1,5 @@
+//! The `caligo` program.
+
+fn main() -> std::process::ExitCode {
+    caligo::run_command_line()
+}

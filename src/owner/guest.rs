@@ -1,0 +1,119 @@
+//! The engine of another process on this device, as [`Records`].
+
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use caligo_crypto::MasterKey;
+use caligo_files::{Presence, WriterId, Writers};
+use caligo_records::{Limits, NewRecord, Record, RecordId, Records, Swap, Usage, Version};
+use caligo_report::{Result, error, fail};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use super::wire::{GUEST_KEY, Hello, PROTOCOL, Request, Welcome, at_socket, receive, send};
+use super::writer;
+
+/// A host that is suspended must not hang its guests.
+const WELCOME_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Guest {
+    stream: Mutex<UnixStream>,
+    welcome: Mutex<Welcome>,
+}
+
+impl Guest {
+    /// `None` if nobody takes guests in `dir`.
+    pub fn visit(dir: &Path, master: &MasterKey) -> Result<Option<Self>> {
+        let hello = Hello { protocol: PROTOCOL, proof: master.prf_key(GUEST_KEY).digest(b"") };
+        let greeting = at_socket(dir, UnixStream::connect).and_then(|stream| {
+            stream.set_read_timeout(Some(WELCOME_TIMEOUT))?;
+            send(&stream, &hello)?;
+            let welcome: Result<Welcome> = receive(&stream)?;
+            stream.set_read_timeout(None).map(|()| (stream, welcome))
+        });
+        let Ok((stream, welcome)) = greeting else { return Ok(None) };
+        Ok(Some(Self { stream: stream.into(), welcome: welcome?.into() }))
+    }
+
+    fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        let stream = self.stream.lock();
+        send(&stream, &request).and_then(|()| receive(&stream)).unwrap_or_else(|_| {
+            Err(error!(
+                NotNow,
+                "the drip that this command went through has stopped; run the command again"
+            ))
+        })
+    }
+
+    pub fn drip_time(&self) -> Duration {
+        self.welcome.lock().drip_time
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.call(Request::Flush)
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        self.call(Request::CheckWritable)
+    }
+
+    pub fn grow(&self, capacity: u64) -> Result<()> {
+        let limits = self.call(Request::Grow(capacity))?;
+        self.welcome.lock().limits = limits;
+        Ok(())
+    }
+
+    /// The one way in which a guest can cause a burst.
+    pub fn catch_up(&self) -> Result<()> {
+        self.call(Request::CatchUp)
+    }
+}
+
+impl Records for Guest {
+    fn get(&self, ids: &[RecordId]) -> Result<Vec<Option<Record>>> {
+        self.call(Request::Get(ids.to_vec()))
+    }
+
+    fn put(&self, records: Vec<NewRecord>) -> Result<()> {
+        self.call(Request::Put(records))
+    }
+
+    fn delete(&self, ids: &[RecordId]) -> Result<()> {
+        self.call(Request::Delete(ids.to_vec()))
+    }
+
+    fn swap(&self, id: RecordId, expected: Option<Version>, value: Vec<u8>) -> Result<Swap> {
+        self.call(Request::Swap(id, expected, value))
+    }
+
+    fn publish(&self) -> Result<()> {
+        fail!(NotAllowed, "only the running drip publishes")
+    }
+
+    fn usage(&self) -> Result<Usage> {
+        self.call(Request::Usage)
+    }
+
+    fn limits(&self) -> Limits {
+        self.welcome.lock().limits
+    }
+
+    fn cover(&self) -> Result<()> {
+        self.publish()
+    }
+}
+
+impl Writers for Guest {
+    fn me(&self) -> WriterId {
+        writer(self.welcome.lock().seat)
+    }
+
+    fn presence(&self, other: WriterId) -> Presence {
+        match self.call(Request::IsSeated(other.seat)) {
+            Ok(true) => Presence::Alive,
+            Ok(false) => Presence::Gone,
+            Err(_) => Presence::Unknown,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Verifying and repairing a vault, and changing its writer or its size.
+
+use caligo_files::{Damage, TreeReport, VaultPath};
+use caligo_records::{Finding, Records, Takeover, Upkeep};
+use caligo_report::{Error, ErrorKind, Result, fail, size};
+
+use super::session::{Reader, Route};
+use super::{Committed, Vault};
+use crate::header::Copies;
+
+/// How often a check starts over because a writer changed the tree under it.
+const MAX_ATTEMPTS: usize = 3;
+
+/// Something that a check found.
+pub struct Problem {
+    pub error: Error,
+    /// The file or folder that it costs.
+    pub path: Option<VaultPath>,
+    pub snapshot: Option<String>,
+    /// A file in the folder from which a repair can mend it.
+    pub good_copy: Option<String>,
+}
+
+pub struct CheckReport {
+    pub problems: Vec<Problem>,
+    /// How many files, folders and links were read.
+    pub items: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Repair {
+    pub from_copies: bool,
+    pub accept_loss: bool,
+    pub accept_rollback: bool,
+}
+
+#[derive(Default)]
+pub struct Repaired {
+    pub steps: Vec<String>,
+    pub lost: Vec<Problem>,
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self { error, path: None, snapshot: None, good_copy: None }
+    }
+}
+
+impl From<Damage> for Problem {
+    fn from(Damage { snapshot, path, error }: Damage) -> Self {
+        Self { path: Some(path), snapshot, ..error.into() }
+    }
+}
+
+impl Vault {
+    /// Reads and verifies every byte, and changes nothing.
+    pub(crate) fn check(&self) -> Result<CheckReport> {
+        let Reader { engine, files } = self.quiet_reader()?;
+        let flaws = Copies::read(&*self.store)?.flaws(&self.header, &self.master);
+        let mut problems: Vec<Problem> = flaws.into_iter().map(Problem::from).collect();
+        let findings = engine.check()?.into_iter();
+        problems.extend(
+            findings.map(|Finding { problem, good_copy }| Problem { good_copy, ..problem.into() }),
+        );
+
+        let mut tree = files.check();
+        for _ in 1..MAX_ATTEMPTS {
+            if tree.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotNow) {
+                tree = engine.refresh().and_then(|()| files.check());
+            }
+        }
+        let TreeReport { damage, problems: general, inodes } = match tree {
+            Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Io) => {
+                return Err(error);
+            }
+            Err(error) if problems.iter().any(|known| known.error == error) => {
+                TreeReport::default()
+            }
+            Err(error) => TreeReport { problems: vec![error], ..TreeReport::default() },
+            Ok(report) => report,
+        };
+        problems.extend(
+            general.into_iter().map(Problem::from).chain(damage.into_iter().map(Problem::from)),
+        );
+        Ok(CheckReport { problems, items: inodes })
+    }
+
+    pub(crate) fn repair(&self, repair: Repair) -> Result<Repaired> {
+        let (writer, mut done) = (self.claim()?, Repaired::default());
+        let engine = writer.alone("a repair")?;
+        if repair.accept_rollback {
+            done.steps.extend(engine.accept_rollback()?);
+        }
+        if self.header.number > 0 {
+            let written =
+                Copies::read(&*self.store)?.settle(&*self.store, &self.header, &self.master)?;
+            done.steps.extend(written.iter().map(|name| format!("restored {name}")));
+        }
+        if repair.from_copies {
+            done.steps.extend(engine.restore_copies()?);
+        }
+        if repair.accept_loss {
+            done.steps.extend(engine.write_off_damage()?);
+            let report = writer.files.check()?;
+            if !report.damage.is_empty() || !report.problems.is_empty() {
+                let TreeReport { damage, problems, .. } = writer.files.repair(writer.seat())?;
+                done.steps.extend(problems.iter().map(|problem| format!("mended: {problem}")));
+                done.lost.extend(damage.into_iter().map(Problem::from));
+            }
+        }
+        // Changes that were only queued wait for their drip, unless a repair is to be published.
+        if engine.check_writable().is_ok() && !(done.steps.is_empty() && done.lost.is_empty()) {
+            writer.conclude(Ok(()))?;
+        }
+        Ok(done)
+    }
+
+    /// Returns the new capacity.
+    pub(crate) fn grow(&self, capacity: u64) -> Result<(u64, Committed)> {
+        let writer = self.writer()?;
+        let present = writer.records().limits().capacity;
+        if capacity < present {
+            fail!(
+                Invalid,
+                "the vault holds {} already, and cannot shrink; `caligo copy` fills a smaller one",
+                size(present)
+            );
+        }
+        writer.conclude(writer.grow(capacity).map(|()| writer.records().limits().capacity))
+    }
+
+    /// Makes this device the writer, and says what that gave up. `None` if it was the writer.
+    pub(crate) fn take_over(&self, how: Takeover) -> Result<Option<Vec<String>>> {
+        let writer = self.claim()?;
+        let Route::Own(engine, _) = &writer.route else { return Ok(None) };
+        let was_writer = engine.status().is_writer;
+        let losses = engine.takeover(how)?;
+        if !was_writer {
+            engine.publish()?;
+        }
+        Ok((!was_writer).then_some(losses))
+    }
+}

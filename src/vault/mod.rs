@@ -1,0 +1,91 @@
+//! A vault: a header, its keys, an engine, and the file tree on top.
+
+mod browse;
+mod check;
+mod default;
+mod drip;
+mod edit;
+mod keys;
+mod open;
+mod options;
+mod session;
+mod status;
+mod transfer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use caligo_crypto::MasterKey;
+use caligo_files::VaultPath;
+use caligo_report::Result;
+use caligo_store::Store;
+
+use crate::header::{Header, KeyId};
+use crate::home::Home;
+pub use browse::{Entry, EntryKind, Snapshot};
+pub(crate) use check::{Problem, Repair};
+pub(crate) use default::DefaultVault;
+pub(crate) use drip::Drip;
+pub use edit::Committed;
+pub(crate) use open::Locked;
+pub use options::Options;
+pub(crate) use status::Status;
+pub use transfer::{GetOptions, GetReport, PutOptions, PutReport};
+
+/// An unlocked vault.
+///
+/// Each call sees the newest state that has reached this device, and each change is one atomic
+/// commit. Any number of threads and processes may use a vault at once. Paths in a vault start at
+/// its top folder, with or without a first `/`.
+pub struct Vault {
+    folder: PathBuf,
+    store: Arc<dyn Store>,
+    home: Home,
+    options: Options,
+    master: MasterKey,
+    header: Header,
+    /// `None` if the recovery key opened it.
+    opened_by: Option<KeyId>,
+    /// The default vault grows by itself.
+    is_default: bool,
+    reading: session::ReadingCache,
+}
+
+impl Vault {
+    /// Creates a vault in `folder`, with the usual [`Options`].
+    pub fn create(folder: impl AsRef<Path>, passphrase: &str) -> Result<Self> {
+        Options::new().create(folder, passphrase)
+    }
+
+    /// Opens the vault in `folder` with a passphrase or its recovery key, and the usual [`Options`].
+    pub fn open(folder: impl AsRef<Path>, passphrase: &str) -> Result<Self> {
+        Options::new().open(folder, passphrase)
+    }
+
+    /// The key that opens this vault whatever its passphrases are. It never changes.
+    pub fn recovery_key(&self) -> String {
+        self.master.to_recovery_key().to_string()
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    fn state_dir(&self) -> PathBuf {
+        self.home.state_of(self.header.vault)
+    }
+
+    fn notice(&self, message: impl AsRef<str>) {
+        self.options.progress.notice(message.as_ref());
+    }
+}
+
+impl std::fmt::Debug for Vault {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Vault").field("folder", &self.folder).finish_non_exhaustive()
+    }
+}
+
+fn vault_path(path: impl AsRef<Path>) -> Result<VaultPath> {
+    VaultPath::parse(path.as_ref().as_os_str().as_encoded_bytes())
+}

@@ -1,0 +1,195 @@
+//! Ways to the engine: readers take no lock, and a writer owns the state or is its owner's guest.
+
+use std::sync::Arc;
+
+use caligo_files::{Files, Host, Writers};
+use caligo_host::{RealDisk, SystemClock, cores};
+use caligo_records::{Records, Takeover, Upkeep};
+use caligo_report::{Error, ErrorKind, Result, error, size};
+use caligo_sync::{Access, Device, Pace, Settings, SyncEngine};
+use parking_lot::Mutex;
+
+use super::{Committed, Vault};
+use crate::header::Mode;
+use crate::owner::{Claim, Guest, Ownership, claim};
+
+pub type ReadingCache = Mutex<Option<Reader>>;
+
+#[derive(Clone)]
+pub struct Reader {
+    pub engine: Arc<SyncEngine>,
+    pub files: Files,
+}
+
+pub struct Writer {
+    pub files: Files,
+    pub route: Route,
+}
+
+pub enum Route {
+    Own(Arc<SyncEngine>, Arc<Ownership>),
+    Through(Arc<Guest>),
+}
+
+impl Vault {
+    pub(crate) fn settings(&self) -> Settings {
+        let Mode::Sync(settings) = self.header.mode;
+        settings
+    }
+
+    pub(super) fn device(&self) -> Device {
+        let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Device {
+            disk: Arc::new(RealDisk),
+            clock: Arc::new(SystemClock),
+            state_dir: self.state_dir(),
+            cache_dir: self.home.cache_of(self.header.vault),
+            label: self.options.device_name.clone().unwrap_or_else(host_name),
+            journal_limit: self.options.journal_limit,
+            threads: cores(),
+            progress: self.options.progress.clone(),
+        }
+    }
+
+    fn engine(&self, access: Access) -> Result<Arc<SyncEngine>> {
+        SyncEngine::open(self.store.clone(), &self.master, self.settings(), self.device(), access)
+            .map(Arc::new)
+    }
+
+    fn files(&self, records: Arc<dyn Records>) -> Files {
+        let progress = self.options.progress.clone();
+        Files::new(
+            records,
+            &self.master,
+            Host { clock: Arc::new(SystemClock), progress, threads: cores() },
+        )
+    }
+
+    /// For callers that report on the vault's state themselves.
+    pub(super) fn quiet_reader(&self) -> Result<Reader> {
+        let mut cached = self.reading.lock();
+        if let Some(reader) = &*cached {
+            return reader.engine.refresh().map(|()| reader.clone());
+        }
+        let engine = self.engine(Access::Read(self.options.reading))?;
+        Ok(cached.insert(Reader { files: self.files(engine.clone()), engine }).clone())
+    }
+
+    /// Runs `read` on the newest state, and passes on what the engine has to say about that state.
+    pub(super) fn reading<T>(&self, read: impl FnOnce(&Files) -> Result<T>) -> Result<T> {
+        let Reader { engine, files } = self.quiet_reader()?;
+        let outcome = read(&files);
+        if let (Err(error), Some(lag)) = (&outcome, engine.lag())
+            && error.kind() == ErrorKind::NotFound
+        {
+            return Err(error!(NotNow, "{error}; but the vault is {lag}"));
+        }
+        engine.warnings().iter().for_each(|warning| self.notice(warning));
+        outcome
+    }
+
+    /// For upkeep, which must also work when writing does not.
+    pub(super) fn claim(&self) -> Result<Writer> {
+        // Its index is as large as the one about to be built.
+        self.reading.lock().take();
+        Ok(match claim(&self.state_dir(), &self.master, &*self.options.progress)? {
+            Claim::Guest(guest) => {
+                let guest = Arc::new(guest);
+                Writer { files: self.files(guest.clone()), route: Route::Through(guest) }
+            }
+            Claim::Owner(ownership) => {
+                let engine = self.engine(Access::Write)?;
+                engine.set_pace(if self.options.queue { Pace::Queue } else { Pace::Burst });
+                Writer {
+                    files: self.files(engine.clone()),
+                    route: Route::Own(engine, Arc::new(ownership)),
+                }
+            }
+        })
+    }
+
+    pub(super) fn writer(&self) -> Result<Writer> {
+        let writer = self.claim()?;
+        match &writer.route {
+            Route::Through(guest) => guest.check_writable()?,
+            Route::Own(engine, _) => {
+                // No other device has a default vault that was never moved. This one lost its state.
+                if self.is_unmoved_default()? && !engine.status().is_writer {
+                    engine.takeover(Takeover::Lossless)?;
+                }
+                engine.check_writable()?;
+                engine.warnings().iter().for_each(|warning| self.notice(warning));
+            }
+        }
+        Ok(writer)
+    }
+}
+
+impl Writer {
+    pub fn seat(&self) -> Arc<dyn Writers> {
+        match &self.route {
+            Route::Own(_, ownership) => ownership.clone(),
+            Route::Through(guest) => guest.clone(),
+        }
+    }
+
+    pub fn records(&self) -> &dyn Records {
+        match &self.route {
+            Route::Own(engine, _) => &**engine,
+            Route::Through(guest) => &**guest,
+        }
+    }
+
+    pub fn bursts(&self) -> bool {
+        matches!(&self.route, Route::Own(engine, _) if engine.pace() == Pace::Burst)
+    }
+
+    /// The engine, for work that cannot be done beside a drip.
+    pub fn alone(&self, work: &str) -> Result<&SyncEngine> {
+        match &self.route {
+            Route::Own(engine, _) => Ok(engine),
+            Route::Through(_) => {
+                Err(error!(NotNow, "a drip is running for this vault; stop it before {work}"))
+            }
+        }
+    }
+
+    pub fn grow(&self, capacity: u64) -> Result<()> {
+        match &self.route {
+            Route::Own(engine, _) => engine.grow(capacity),
+            Route::Through(guest) => guest.grow(capacity),
+        }
+    }
+
+    fn flush(&self) -> Result<()> {
+        match &self.route {
+            Route::Own(engine, _) => engine.flush().map(drop),
+            Route::Through(guest) => guest.flush(),
+        }
+    }
+
+    /// Makes what was done durable: in the folder if this writer bursts, and else in the journal.
+    pub fn conclude<T>(&self, outcome: Result<T>) -> Result<(T, Committed)> {
+        // An interrupted run goes on from what it has stored.
+        let done = outcome.inspect_err(|_| drop(self.flush()))?;
+        if self.bursts() {
+            self.records().publish().map_err(|cause| self.unpublished(cause))?;
+        } else {
+            self.flush()?;
+        }
+        Ok((done, Committed { pending_bytes: self.records().usage()?.pending }))
+    }
+
+    fn unpublished(&self, cause: Error) -> Error {
+        match self.flush().and_then(|()| self.records().usage()) {
+            Ok(usage) => Error::new(
+                cause.kind(),
+                format!(
+                    "{cause}. The change is on this device, and {} of it is pending; `caligo drip --catch-up` publishes that",
+                    size(usage.pending)
+                ),
+            ),
+            Err(_) => cause,
+        }
+    }
+}
