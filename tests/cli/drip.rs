@@ -1,0 +1,96 @@
+//! The steady rate, and commands that go through it.
+
+use caligo_testkit::noise;
+use rustix::process::Signal;
+
+use crate::rig::{Device, Running, run, wait_until};
+
+fn dripping(device: &Device, options: &str) -> Running {
+    let drip = device.start(&format!("drip {options}"));
+    wait_until(|| device.json("status")["is_dripping"] == true);
+    drip
+}
+
+#[test]
+fn queued_changes_touch_nothing_until_a_drip_publishes_them() {
+    let device = Device::new();
+    device.write("file", noise(0, 500_000));
+    device.run("put file --queue").exits(0, "is pending");
+    device.ok("mv file moved --queue");
+    assert!(device.slots().is_empty() && device.status("pending_bytes") > 500_000);
+    device.assert_holds("moved", noise(0, 500_000));
+
+    assert_eq!(device.json("drip --epochs 2 --drip-time 1ms")["epochs"], 2);
+    assert_eq!((device.slots().len(), device.peer().ok("ls")), (4, String::new()));
+    assert_eq!(device.json("drip --until-drained --drip-time 1ms")["pending_bytes"], 0);
+    device.peer().assert_holds("moved", noise(0, 500_000));
+}
+
+#[test]
+fn commands_beside_a_drip_never_burst_unless_asked_to_catch_up() {
+    let device = Device::new();
+    let drip = dripping(&device, "--drip-time 1d");
+    let start = |number: u64| {
+        device.write(format!("f{number}"), noise(number, 200_000));
+        device.start(&format!("put f{number}"))
+    };
+    let puts: Vec<_> = (0..8).map(start).collect();
+    puts.into_iter().for_each(|put| drop(put.wait().exits(0, "is pending")));
+    for line in ["mkdir d", "mv f0 d", "snapshot create", "rm f1", "grow 8MiB", "takeover", "check"]
+    {
+        device.ok(line);
+    }
+    device.fails("check --repair", 5, "stop it");
+    device.fails("drip", 5, "already");
+    assert_eq!(device.slots().len(), 0);
+
+    assert_eq!(device.json("drip --catch-up")["pending_bytes"], 0);
+    drip.end(Signal::INT).exits(0, "0 epochs");
+    let elsewhere = device.peer();
+    assert_eq!(elsewhere.ok("ls"), "d\nf2\nf3\nf4\nf5\nf6\nf7\n");
+    assert_eq!(elsewhere.status("capacity_bytes"), 8 << 20);
+    elsewhere.ok("check");
+}
+
+#[test]
+fn a_busy_drip_writes_just_what_an_idle_one_does() {
+    for (files, len) in [(0, 0), (1, 400_000), (10, 100)] {
+        let device = Device::with("--slots 30000 --slot-size 16KiB --drip-rate 3");
+        let drip = dripping(&device, "--drip-time 20ms");
+        (0..files).for_each(|version| device.put("file", noise(version, len)));
+        wait_until(|| device.status("pending_bytes") == 0);
+        let said = drip.end(Signal::TERM).exits(0, "Published").out;
+        let epochs: usize = said.split(' ').nth(1).unwrap().parse().unwrap();
+        let folder = device.folder();
+        assert_eq!(folder.values().filter(|bytes| bytes.len() == 16 << 10).count(), 3 * epochs);
+        assert_eq!(folder.len(), 3 * epochs + 2);
+    }
+}
+
+#[test]
+fn a_full_journal_makes_writers_wait_for_the_drip() {
+    let device = Device::with("--capacity 32MiB");
+    device.write("large", noise(0, 12 << 20));
+    device.fails("put large --queue --journal-limit 2MiB", 1, "--journal-limit");
+    let drip = dripping(&device, "--drip-time 100ms --journal-limit 2MiB");
+    device.ok("put large");
+    drip.end(Signal::TERM).exits(0, "");
+    device.ok("drip --catch-up");
+    device.peer().assert_holds("large", noise(0, 12 << 20));
+}
+
+#[test]
+fn a_home_with_a_very_long_path_still_takes_guests() {
+    let device = Device::new();
+    let deep = device.path("h".repeat(200));
+    std::fs::rename(device.path("home"), &deep).unwrap();
+    let command = |line| {
+        let mut command = device.command(line);
+        command.env("CALIGO_HOME", &deep);
+        command
+    };
+    let drip = Running::of(command("drip --drip-time 1d"));
+    wait_until(|| !run(&mut command("status")).out.contains("not running"));
+    run(&mut command("mkdir d")).exits(0, "is pending");
+    drip.end(Signal::TERM).exits(0, "");
+}

@@ -1,0 +1,13 @@
+//! The program, as its users meet it.
+
+mod basics;
+mod crashes;
+mod damage;
+mod default_vault;
+mod devices;
+mod drip;
+mod keys;
+mod limits;
+mod names;
+mod rig;
+mod terminal;
