@@ -89,10 +89,11 @@ impl Unverified {
         let (signed, mac) = checked.split_last_chunk().ok_or_else(damaged)?;
         let versioned = signed.strip_prefix(MAGIC).filter(|_| checksum(checked) == *sum);
         let (version, body) = versioned.and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
-        if u16::from_le_bytes(*version) != FORMAT_VERSION {
+        // The checksum holds, so this is no accident: it may be a mode that we do not know.
+        let header: Option<Header> = postcard::from_bytes(body).ok();
+        let Some(header) = header.filter(|_| u16::from_le_bytes(*version) == FORMAT_VERSION) else {
             fail!(Unsupported, "was written by a newer Caligo; upgrade");
-        }
-        let header: Header = postcard::from_bytes(body).map_err(|_| damaged())?;
+        };
         header.check_limits()?;
         Ok(Self { header, signed: signed.to_vec(), mac: *mac })
     }

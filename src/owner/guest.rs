@@ -1,14 +1,18 @@
 //! The engine of another process on this device, as [`Records`].
 
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use caligo_crypto::MasterKey;
 use caligo_files::{Presence, WriterId, Writers};
 use caligo_records::{Limits, NewRecord, Record, RecordId, Records, Swap, Usage, Version};
-use caligo_report::{Result, error, fail};
+use caligo_report::{Progress, Result, error, fail};
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::de::DeserializeOwned;
 
 use super::wire::{GUEST_KEY, Hello, PROTOCOL, Request, Welcome, at_socket, receive, send};
@@ -20,11 +24,23 @@ const WELCOME_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Guest {
     stream: Mutex<UnixStream>,
     welcome: Mutex<Welcome>,
+    progress: Arc<dyn Progress>,
+    has_waited: AtomicBool,
+}
+
+/// Waits a little for one. A failure counts, since reading will report it.
+fn has_reply(stream: &UnixStream) -> bool {
+    let patience = Timespec { tv_sec: 2, tv_nsec: 0 };
+    !matches!(poll(&mut [PollFd::new(stream, PollFlags::IN)], Some(&patience)), Ok(0))
 }
 
 impl Guest {
     /// `None` if nobody takes guests in `dir`.
-    pub fn visit(dir: &Path, master: &MasterKey) -> Result<Option<Self>> {
+    pub fn visit(
+        dir: &Path,
+        master: &MasterKey,
+        progress: &Arc<dyn Progress>,
+    ) -> Result<Option<Self>> {
         let hello = Hello { protocol: PROTOCOL, proof: master.prf_key(GUEST_KEY).digest(b"") };
         let greeting = at_socket(dir, UnixStream::connect).and_then(|stream| {
             stream.set_read_timeout(Some(WELCOME_TIMEOUT))?;
@@ -33,17 +49,34 @@ impl Guest {
             stream.set_read_timeout(None).map(|()| (stream, welcome))
         });
         let Ok((stream, welcome)) = greeting else { return Ok(None) };
-        Ok(Some(Self { stream: stream.into(), welcome: welcome?.into() }))
+        Ok(Some(Self {
+            stream: stream.into(),
+            welcome: welcome?.into(),
+            progress: progress.clone(),
+            has_waited: false.into(),
+        }))
     }
 
     fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         let stream = self.stream.lock();
-        send(&stream, &request).and_then(|()| receive(&stream)).unwrap_or_else(|_| {
-            Err(error!(
+        let gone = |_| {
+            error!(
                 NotNow,
                 "the drip that this command went through has stopped; run the command again"
-            ))
-        })
+            )
+        };
+        send(&stream, &request).map_err(gone)?;
+        while !has_reply(&stream) {
+            if self.progress.should_stop() {
+                // Its reply must not be taken for the next one's.
+                let _ = stream.shutdown(Shutdown::Both);
+                fail!(Interrupted, "stopped while waiting for the drip");
+            }
+            if matches!(request, Request::Put(_)) && !self.has_waited.swap(true, Relaxed) {
+                self.progress.notice("waiting for the drip to make room in the journal; `caligo drip --catch-up` makes it at once");
+            }
+        }
+        receive(&stream).map_err(gone)?
     }
 
     pub fn drip_time(&self) -> Duration {

@@ -9,6 +9,7 @@ mod wire;
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use caligo_crypto::MasterKey;
@@ -35,7 +36,7 @@ pub enum Claim {
 }
 
 /// Becomes the owner of the state in `dir`, or its owner's guest.
-pub fn claim(dir: &Path, master: &MasterKey, progress: &dyn Progress) -> Result<Claim> {
+pub fn claim(dir: &Path, master: &MasterKey, progress: &Arc<dyn Progress>) -> Result<Claim> {
     let (lock, start, mut has_told) = (lock_file(dir)?, Instant::now(), false);
     loop {
         match lock.try_lock() {
@@ -43,7 +44,7 @@ pub fn claim(dir: &Path, master: &MasterKey, progress: &dyn Progress) -> Result<
             Err(TryLockError::WouldBlock) => {}
             Err(TryLockError::Error(error)) => return Err(error).context(|| show_path(dir)),
         }
-        if let Some(guest) = Guest::visit(dir, master)? {
+        if let Some(guest) = Guest::visit(dir, master, progress)? {
             return Ok(Claim::Guest(guest));
         }
         if progress.should_stop() || start.elapsed() > PATIENCE {

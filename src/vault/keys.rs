@@ -85,7 +85,12 @@ impl Vault {
         if keys.len() >= MAX_KEYS {
             fail!(Full, "a vault has at most {MAX_KEYS} keys; remove one first");
         }
-        let slot = KeySlot::new(&self.master, passphrase, self.options.stretching, &note)?;
+        let slot = loop {
+            let slot = KeySlot::new(&self.master, passphrase, self.options.stretching, &note)?;
+            if self.header.keys.iter().all(|other| other.id() != slot.id()) {
+                break slot;
+            }
+        };
         let id = slot.id();
         keys.push(slot);
         self.set_keys(keys)?;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use caligo_crypto::{MasterKey, random};
+use caligo_crypto::{MasterKey, unique_name};
 use caligo_host::{Clock, Disk, RealDisk, SystemClock, Volume};
 use caligo_report::{Context, Error, Result, error, fail, show_path};
 use caligo_store::{FolderStore, Store};
@@ -229,7 +229,7 @@ impl Vault {
             return;
         }
         // Readers hold no lock, so each writes a draft of its own.
-        let draft = dir.join(format!("{REMEMBERED_HEADER}-{}", caligo_crypto::hex(&random::<8>())));
+        let draft = dir.join(format!("{REMEMBERED_HEADER}-{}", unique_name()));
         // A device that cannot write its state can still read, and the engine says what that costs.
         let _ = (RealDisk.create_dirs(&dir))
             .and_then(|()| RealDisk.replace(&draft, &bytes))

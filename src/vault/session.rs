@@ -92,7 +92,7 @@ impl Vault {
     pub(super) fn claim(&self) -> Result<Writer> {
         // Its index is as large as the one about to be built.
         self.reading.lock().take();
-        Ok(match claim(&self.state_dir(), &self.master, &*self.options.progress)? {
+        Ok(match claim(&self.state_dir(), &self.master, &self.options.progress)? {
             Claim::Guest(guest) => {
                 let guest = Arc::new(guest);
                 Writer { files: self.files(guest.clone()), route: Route::Through(guest) }

@@ -43,7 +43,8 @@ impl Status {
 impl Vault {
     pub(crate) fn status(&self) -> Result<Status> {
         let Reader { engine, files } = self.quiet_reader()?;
-        let guest = Guest::visit(&self.state_dir(), &self.master).ok().flatten();
+        let guest =
+            Guest::visit(&self.state_dir(), &self.master, &self.options.progress).ok().flatten();
         Ok(Status {
             folder: self.folder.clone(),
             capacity: engine.limits().capacity,

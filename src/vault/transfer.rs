@@ -130,7 +130,8 @@ impl Vault {
     fn make_room(&self, writer: &Writer, plan: &Imported) -> Result<()> {
         let space = writer.files.space()?;
         let mut capacity = space.capacity;
-        if self.is_default {
+        // New slots would show the provider a write that the drip is meant to hide.
+        if self.is_default && (writer.bursts() || self.is_unmoved_default()?) {
             let lacking = writer.files.shortfall(plan)?;
             // What is replaced takes room until the commit.
             let needed = (space.live + space.snapshots + plan.bytes).max(capacity + lacking);

@@ -76,7 +76,7 @@ fn a_long_put_goes_on_after_an_interruption() {
         let put = device.start("put large");
         wait_until(|| journal_bytes(&device) >= 150 << 20);
         assert_ne!(put.end(signal).code, Some(0));
-        drip.end(Signal::TERM).exits(0, "the journal is full");
+        drip.end(Signal::TERM).exits(0, "is pending");
         assert_eq!(device.ok("ls"), "");
         assert!(device.status("unfinished_bytes") >= 64 << 20);
         device.run("put large").exits(0, "going on from");

@@ -51,6 +51,16 @@ fn it_grows_by_itself_and_outlives_its_journals_and_caches() {
 }
 
 #[test]
+fn in_a_synced_folder_it_does_not_grow_for_a_write_that_is_to_be_hidden() {
+    let device = Device::blank();
+    device.ok("init --capacity 256KiB");
+    run(device.command("move vault").env("CALIGO_PASSPHRASE", PASSPHRASE)).exits(0, "");
+    device.write("large", noise(0, 1 << 20));
+    device.fails("put large --queue", 1, "caligo grow");
+    device.run("put large").exits(0, "grows");
+}
+
+#[test]
 fn eight_first_puts_at_once_make_one_vault_with_all_files() {
     let device = Device::blank();
     let start = |number| {

@@ -74,7 +74,7 @@ fn a_full_journal_makes_writers_wait_for_the_drip() {
     device.fails("put large --queue --journal-limit 2MiB", 1, "--journal-limit");
     let drip = dripping(&device, "--drip-time 100ms --journal-limit 2MiB");
     device.ok("put large");
-    drip.end(Signal::TERM).exits(0, "");
+    drip.end(Signal::TERM).exits(0, "the journal is full");
     device.ok("drip --catch-up");
     device.peer().assert_holds("large", noise(0, 12 << 20));
 }

@@ -92,7 +92,7 @@ pub struct Inode {
     /// Counts changes of content, so that a merge can tell them from repacking.
     pub(crate) revision: u64,
     /// A fingerprint of the source that it was stored from, or 0.
-    pub(crate) origin: u64,
+    pub(crate) origin: u128,
 }
 
 impl Inode {

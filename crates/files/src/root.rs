@@ -17,7 +17,7 @@ pub const FIRST_COUNTER: Counter = 1;
 /// One of the places on one device from which a draft can be open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WriterId {
-    /// Random, and fixed for the device.
+    /// Tells devices apart, where several write. Else zeros.
     pub device: [u8; 8],
     /// Tells apart the device's writers.
     pub seat: u32,
@@ -27,7 +27,7 @@ pub struct WriterId {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reservation {
     /// Random, and new for each draft.
-    pub token: [u8; 8],
+    pub token: [u8; 16],
     pub writer: WriterId,
     /// When others may revoke it, if they cannot tell whether its writer is alive.
     pub expires: u64,

@@ -263,7 +263,12 @@ fn describe(node: &Node) -> FileInfo {
         Node::Dir => FileInfo { is_dir: true, len: 0, modified: 0, stamp: 0 },
         Node::File(file) => {
             let File { bytes, modified, stamp, .. } = &*file.lock();
-            FileInfo { is_dir: false, len: bytes.len() as u64, modified: *modified, stamp: *stamp }
+            FileInfo {
+                is_dir: false,
+                len: bytes.len() as u64,
+                modified: *modified,
+                stamp: (*stamp).into(),
+            }
         }
     }
 }

@@ -22,6 +22,11 @@ pub fn random<const N: usize>() -> [u8; N] {
     bytes
 }
 
+/// A name for a temporary file that no other will have.
+pub fn unique_name() -> String {
+    hex(&random::<16>())
+}
+
 /// An unkeyed hash, to tell accidents from wrong keys. It authenticates nothing.
 pub fn checksum(bytes: &[u8]) -> [u8; 32] {
     blake3::hash(bytes).into()

@@ -17,7 +17,7 @@ pub struct FileInfo {
     /// Its modification time, in seconds since 1970.
     pub modified: u64,
     /// A value that changes whenever the file does.
-    pub stamp: u64,
+    pub stamp: u128,
 }
 
 /// An open file.

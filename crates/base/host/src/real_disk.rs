@@ -23,13 +23,16 @@ fn open_with(options: &mut OpenOptions, path: &Path) -> io::Result<Arc<dyn DiskF
 }
 
 fn describe(metadata: &Metadata) -> FileInfo {
-    let parts = [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()];
+    let parts = [metadata.len() as i64, metadata.mtime(), metadata.mtime_nsec()];
+    let changed = metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec());
     let mix = |stamp: u64, part: i64| (stamp ^ part as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     FileInfo {
         is_dir: metadata.is_dir(),
         len: metadata.len(),
         modified: metadata.mtime().max(0) as u64,
-        stamp: parts.into_iter().fold(mix(metadata.ino(), 0) ^ metadata.len(), mix),
+        // Any change moves the first half. The second is for file systems with a coarse clock.
+        stamp: u128::from(changed as u64) << 64
+            | u128::from(parts.into_iter().fold(mix(metadata.ino(), 0), mix)),
     }
 }
 

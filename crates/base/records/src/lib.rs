@@ -100,7 +100,7 @@ pub trait Records: Send + Sync {
     /// Writes a vital record if it now has version `expected`, or is absent for `None`.
     ///
     /// Nobody sees a won swap without this client's earlier writes, and when it returns they all
-    /// survive a crash.
+    /// survive a crash, unless the caller has told the engine that it will publish them at once.
     fn swap(&self, id: RecordId, expected: Option<Version>, value: Vec<u8>) -> Result<Swap>;
 
     /// Makes everything so far survive the loss of this device.

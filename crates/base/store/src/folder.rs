@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use caligo_crypto::{hex, random};
+use caligo_crypto::unique_name;
 use caligo_host::{Clock, Disk, unless_missing};
 
 use crate::{Blob, Store, check_name};
@@ -44,7 +44,7 @@ impl FolderStore {
 
     fn write(&self, name: &str, bytes: &[u8], overwrite: bool) -> io::Result<()> {
         let target = self.path(name)?;
-        let draft_name = format!("{}.tmp", hex(&random::<8>()));
+        let draft_name = format!("{}.tmp", unique_name());
         let place_from = |dir: &Path| {
             self.disk.create_dirs(dir)?;
             self.place_copy(bytes, &dir.join(&draft_name), &target, overwrite)

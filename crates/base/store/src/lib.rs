@@ -23,7 +23,7 @@ pub struct Blob {
     /// Its length in bytes.
     pub len: u64,
     /// A value that changes whenever the blob does. It is a hint for caches, and proves nothing.
-    pub stamp: u64,
+    pub stamp: u128,
 }
 
 /// Named blobs. Writes are atomic, and durable when they return. Many calls may be in flight.

@@ -64,7 +64,7 @@ impl Store for MemoryStore {
             .map(|(name, (stamp, bytes))| Blob {
                 name: name.clone(),
                 len: bytes.len() as u64,
-                stamp: *stamp,
+                stamp: (*stamp).into(),
             })
             .collect())
     }

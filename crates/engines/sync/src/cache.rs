@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use caligo_crypto::{Nonce, hex, random};
+use caligo_crypto::{Nonce, unique_name};
 use caligo_report::Result;
 
 use crate::device::Context;
@@ -14,7 +14,7 @@ use crate::table::Table;
 const MAX_SHARD_LEN: usize = 1 << 30;
 
 /// A salt, an encoded table, and the stamp of the file if that still holds this table.
-type Entry<'a> = (Nonce, &'a [u8], Option<u64>);
+type Entry<'a> = (Nonce, &'a [u8], Option<u128>);
 
 fn shard_name(shard: u32) -> String {
     format!("tables1-{shard}")
@@ -66,7 +66,7 @@ fn save_shard(context: &Context, folder: &Folder, shard: u32) -> Result<()> {
     let (disk, dir) = (context.disk(), &context.device.cache_dir);
     disk.create_dirs(dir)?;
     // Readers hold no lock, so each writes a draft of its own.
-    let draft = dir.join(hex(&random::<8>()));
+    let draft = dir.join(unique_name());
     let saved = (disk.create(&draft))
         .and_then(|file| file.write_at(0, &context.cache_key.seal(name.as_bytes(), &plain)))
         .and_then(|()| disk.rename(&draft, &dir.join(name)));

@@ -88,7 +88,7 @@ pub fn read_table(
 /// The file at one slot's name. With neither a table nor a flaw, there is none.
 #[derive(Clone, Default)]
 pub struct SlotFile {
-    pub stamp: Option<u64>,
+    pub stamp: Option<u128>,
     pub table: Option<Arc<Table>>,
     pub flaw: Option<Fault>,
     /// The table of the last good file, which says what a bad one should hold.

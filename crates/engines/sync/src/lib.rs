@@ -6,7 +6,8 @@
 //! this device's *journal*, and seals everything afresh. Every change has a *position*, and a
 //! *mark* says that by some epoch all changes up to some position were in the folder.
 //!
-//! - Which slots are written, and their size, depend only on the key and the epoch.
+//! - Which slots an epoch writes, and their size, depend only on the key and its number. Only a
+//!   repair or a takeover adds others.
 //! - A piece never moves to another slot, and is dropped only when an earlier batch has published
 //!   its replacement.
 //! - A batch is staged and committed on this device before the folder sees any of it.

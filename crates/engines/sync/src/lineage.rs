@@ -14,7 +14,7 @@ const COUNTER_BITS: u32 = 40;
 pub struct Term {
     pub number: u32,
     /// Random, to tell apart two devices that took over at once.
-    pub id: [u8; 8],
+    pub id: [u8; 16],
     /// The last epoch and change of earlier terms that count. What came after them is void.
     pub base: Point,
 }
@@ -63,7 +63,7 @@ impl Lineage {
 
     /// What a device assumes of a folder in which nothing has been written.
     pub fn unknown() -> Self {
-        let term = Term { number: 0, id: [0; 8], base: Point::default() };
+        let term = Term { number: 0, id: [0; 16], base: Point::default() };
         Self { earlier: Vec::new(), term, label: String::new() }
     }
 

@@ -80,6 +80,7 @@ impl SyncEngine {
                 !is_published && batch.next.staged_bytes == 0 && after.mark == before.mark;
             idle_epochs = if is_idle { idle_epochs + epochs } else { 0 };
             let round = u64::from(after.charter.slots().div_ceil(self.context.settings.drip_rate));
+            // Admission rules this out. If it were wrong, the burst must still end.
             if idle_epochs > (MAX_IDLE_ROUNDS + 1) * round {
                 fail!(Full, "the slots have no room left for the journal; run `caligo grow`");
             }

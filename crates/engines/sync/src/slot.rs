@@ -1,7 +1,8 @@
 //! The bytes of a slot: a salt, then a prefix, the table, each piece and padding, sealed one by one.
 //!
 //! Without the key all of it looks random, and the boundaries do not show. Each part's nonce is the
-//! salt with the part's number, so no part opens in another place or another rewrite.
+//! salt with the part's number, and the salt is authenticated too, since changing it would renumber
+//! the parts. So no part opens in another place or another rewrite.
 
 use caligo_crypto::{NONCE_LEN, Nonce, SealKey, TAG_LEN};
 
@@ -21,7 +22,6 @@ const PREFIX_PART: u32 = 0;
 const TABLE_PART: u32 = 1;
 const PADDING_PART: u32 = 2;
 const FIRST_PIECE_PART: u32 = 3;
-const PLACE: &[u8] = b"";
 
 /// Builds a whole file. `fill` writes one piece's bytes, given its number.
 pub fn seal<E>(
@@ -37,19 +37,19 @@ pub fn seal<E>(
         let start = file.len();
         file.extend(bytes);
         file.extend([0; TAG_LEN]);
-        key.seal_in_place(table.salt.part(part), PLACE, &mut file[start..]);
+        key.seal_in_place(table.salt.part(part), &table.salt.0, &mut file[start..]);
     }
     for number in 0..table.pieces.len() {
         let extent = table.extent(number);
         if !extent.is_empty() {
             file.resize(extent.end, 0);
             fill(number, &mut file[extent.start..extent.end - TAG_LEN])?;
-            key.seal_in_place(piece_nonce(table, number), PLACE, &mut file[extent]);
+            key.seal_in_place(piece_nonce(table, number), &table.salt.0, &mut file[extent]);
         }
     }
     assert!(table.padding().len() >= TAG_LEN, "a slot was overfilled");
     file.resize(table.padding().end, 0);
-    key.seal_in_place(table.salt.part(PADDING_PART), PLACE, &mut file[table.padding()]);
+    key.seal_in_place(table.salt.part(PADDING_PART), &table.salt.0, &mut file[table.padding()]);
     Ok(file)
 }
 
@@ -63,7 +63,7 @@ pub fn open_prefix(key: &SealKey, start: &[u8]) -> Result<(Nonce, usize), Fault>
     let salt = Nonce(*salt);
     let sealed = rest.get(..PREFIX_LEN + TAG_LEN).ok_or(Fault::Damaged)?;
     let prefix = key
-        .open_owned(salt.part(PREFIX_PART), PLACE, sealed.to_vec())
+        .open_owned(salt.part(PREFIX_PART), &salt.0, sealed.to_vec())
         .map_err(|_| Fault::Damaged)?;
     match prefix[..] {
         [FORMAT_VERSION, a, b, c, d] => {
@@ -78,14 +78,14 @@ pub fn open_table(key: &SealKey, start: &[u8]) -> Result<Table, Fault> {
     let (salt, end) = open_prefix(key, start)?;
     let sealed = start.get(TABLE_START..end).ok_or(Fault::Damaged)?;
     let encoded = key
-        .open_owned(salt.part(TABLE_PART), PLACE, sealed.to_vec())
+        .open_owned(salt.part(TABLE_PART), &salt.0, sealed.to_vec())
         .map_err(|_| Fault::Damaged)?;
     Table::decode(salt, &encoded).ok_or(Fault::Damaged)
 }
 
 /// One piece's bytes, from its extent of the file.
 pub fn open_piece(key: &SealKey, table: &Table, number: usize, sealed: Vec<u8>) -> Option<Vec<u8>> {
-    key.open_owned(piece_nonce(table, number), PLACE, sealed).ok()
+    key.open_owned(piece_nonce(table, number), &table.salt.0, sealed).ok()
 }
 
 /// A whole file, decrypted as far as it verifies.
@@ -106,7 +106,7 @@ impl<'a> Opened<'a> {
             extent.is_empty()
                 || file
                     .get_mut(extent)
-                    .is_some_and(|it| key.open_in_place(nonce, PLACE, it).is_ok())
+                    .is_some_and(|it| key.open_in_place(nonce, &table.salt.0, it).is_ok())
         };
         let verified: Vec<bool> = (0..table.pieces.len())
             .map(|number| opens(piece_nonce(table, number), table.extent(number)))
@@ -128,5 +128,24 @@ impl<'a> Opened<'a> {
             0 => &[][..],
             _ => &self.file[extent.start..extent.end - TAG_LEN],
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use caligo_crypto::MasterKey;
+
+    use super::*;
+
+    #[test]
+    fn a_changed_salt_does_not_turn_another_part_into_the_prefix() {
+        let (key, salt) = (MasterKey::generate().seal_key("test"), Nonce::random());
+        let as_slot = |part: u32| {
+            let mut sealed = [&[FORMAT_VERSION, 0, 0, 0, 0][..], &[0; TAG_LEN]].concat();
+            key.seal_in_place(salt.part(part), &salt.0, &mut sealed);
+            [&salt.part(part).0[..], &sealed].concat()
+        };
+        assert!(open_prefix(&key, &as_slot(PREFIX_PART)).is_ok());
+        assert_eq!(open_prefix(&key, &as_slot(FIRST_PIECE_PART)), Err(Fault::Damaged));
     }
 }

@@ -93,7 +93,7 @@ pub struct Release {
     pub age: (Term, Epoch),
     pub may_replace_bad_files: bool,
     files: Vec<StagedSlot>,
-    stamps: BTreeMap<SlotNumber, u64>,
+    stamps: BTreeMap<SlotNumber, u128>,
 }
 
 impl Release {

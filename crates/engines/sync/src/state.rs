@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use caligo_crypto::{Nonce, hex, random};
+use caligo_crypto::{Nonce, unique_name};
 use caligo_report::{Context as _, Result, error, fail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -48,7 +48,7 @@ impl Anchor {
         let (disk, dir) = (context.disk(), &context.device.state_dir);
         disk.create_dirs(dir)?;
         // Readers hold no lock, so each writes a draft of its own.
-        let draft = dir.join(format!("{ANCHOR_FILE}-{}", hex(&random::<8>())));
+        let draft = dir.join(format!("{ANCHOR_FILE}-{}", unique_name()));
         disk.replace(&draft, &seal(context, ANCHOR_FILE, self))?;
         disk.rename(&draft, &dir.join(ANCHOR_FILE))?;
         Ok(disk.sync_dir(dir)?)

@@ -12,7 +12,7 @@ use crate::schedule::Era;
 use crate::{Epoch, Position, Settings, SlotNumber};
 
 /// The most that an encoded [`Head`] takes.
-pub const HEAD_ROOM: u32 = 640;
+pub const HEAD_ROOM: u32 = 704;
 /// The length of an encoded [`Piece`].
 pub const ENTRY_LEN: u32 = 53;
 

@@ -1,4 +1,4 @@
-//! Accepting changes into the journal. This is the only place that can say "full".
+//! Accepting changes into the journal. What it accepts, the slots have room for.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;

@@ -43,7 +43,7 @@ pub struct Pen {
     /// Keeps this writer's place for as long as it writes.
     _writers: Arc<dyn Writers>,
     pub limits: Limits,
-    token: [u8; 8],
+    token: [u8; 16],
     unused: Range<Counter>,
     unused_inodes: Range<Ino>,
     reservation_size: u64,

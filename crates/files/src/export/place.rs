@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use caligo_crypto::{hex, random};
+use caligo_crypto::unique_name;
 use caligo_host::DiskFile;
 use caligo_report::{Error, ErrorKind, Result, error, fail};
 use parking_lot::Mutex;
@@ -200,7 +200,7 @@ impl Placer {
         name: &[u8],
         create: impl FnOnce(&str) -> Result<()>,
     ) -> Result<()> {
-        let draft = format!(".caligo-{}.part", hex(&random::<8>()));
+        let draft = format!(".caligo-{}.part", unique_name());
         let placed = create(&draft).and_then(|()| self.rename(&folder.fd, &draft, name));
         match placed {
             Ok(()) => self.report.lock().items += 1,

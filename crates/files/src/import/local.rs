@@ -103,7 +103,7 @@ fn describe(stat: &Stat) -> Result<Item> {
 
 /// Changes with every change to the file, even one that restores its size and modification time.
 #[allow(clippy::unnecessary_cast)]
-fn fingerprint(stat: &Stat) -> u64 {
+fn fingerprint(stat: &Stat) -> u128 {
     let changed = Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32);
     // Within one tick of the file system's clock, it could change again and not show it.
     let tick = if changed.subsec_nanos() == 0 {
@@ -114,7 +114,7 @@ fn fingerprint(stat: &Stat) -> u64 {
     if SystemTime::now().duration_since(UNIX_EPOCH).is_ok_and(|now| now.abs_diff(changed) < tick) {
         return 0;
     }
-    (changed.as_nanos() as u64 ^ (stat.st_ino as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)) | 1
+    u128::from(stat.st_ino) << 64 | u128::from(changed.as_nanos() as u64)
 }
 
 /// Calls `read` for the length, and then for the bytes.

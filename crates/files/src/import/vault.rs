@@ -54,7 +54,7 @@ impl Source for View {
         let mut inode = self.inode(ino)?;
         let fingerprint =
             self.shelf.hash(&encode(&(ino, inode.revision, inode.origin, inode.attributes)));
-        inode.origin = u64::from_le_bytes(*fingerprint.first_chunk().expect("32 bytes")) | 1;
+        inode.origin = u128::from_le_bytes(*fingerprint.first_chunk().expect("32 bytes")) | 1;
         Ok(Item { inode, identity: (0, ino) })
     }
 

@@ -1,0 +1,31 @@
+//! Runs the program beside its peers, and prints each figure with its target.
+//!
+//! `cargo bench` runs all groups, and `cargo bench -- NAME...` some. It needs restic and GNU time,
+//! and 25 GiB in the folder for temporary files.
+
+mod bench;
+mod sync;
+
+use bench::Bench;
+
+type Group = (&'static str, fn(&Bench));
+
+const GROUPS: [Group; 5] = [
+    ("paper", sync::paper),
+    ("file", sync::large_file),
+    ("tree", sync::source_tree),
+    ("scale", sync::scale),
+    ("open", sync::opening),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
+    let names = GROUPS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(&&**name)), "the groups are {names:?}");
+    println!("| work | Caligo | peer | result | target |\n| --- | --- | --- | --- | --- |");
+    for (name, group) in GROUPS {
+        if wanted.is_empty() || wanted.iter().any(|it| it == name) {
+            group(&Bench::new());
+        }
+    }
+}
