@@ -68,6 +68,26 @@ fn a_busy_drip_writes_just_what_an_idle_one_does() {
 }
 
 #[test]
+fn a_slots_file_is_created_before_any_work_goes_into_it() {
+    use std::os::unix::fs::MetadataExt;
+    let device = Device::new();
+    device.ok("drip --epochs 1 --drip-time 1ms");
+    let is_blank = |path: &std::path::PathBuf| path.to_string_lossy().contains("/blank-");
+    let blanks = crate::rig::below(&device.path("home")).into_iter().filter(is_blank);
+    let blanks: Vec<_> = blanks.map(|path| std::fs::File::open(path).unwrap()).collect();
+    device.ok("drip --epochs 1 --drip-time 1ms");
+    let slots: Vec<_> = device
+        .slots()
+        .iter()
+        .map(|name| device.path("vault").join(name).metadata().unwrap().ino())
+        .collect();
+    assert_eq!(
+        blanks.iter().filter(|file| slots.contains(&file.metadata().unwrap().ino())).count(),
+        2
+    );
+}
+
+#[test]
 fn a_full_journal_makes_writers_wait_for_the_drip() {
     let device = Device::with("--capacity 32MiB");
     device.write("large", noise(0, 12 << 20));

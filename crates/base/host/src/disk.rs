@@ -34,7 +34,8 @@ pub trait DiskFile: Send + Sync {
     fn set_modified(&self, seconds: u64) -> io::Result<()>;
     /// Makes the file's bytes durable.
     fn sync(&self) -> io::Result<()>;
-    /// Hints that a sync will follow, so that the disk can start now.
+    /// Hints that a sync will follow, so that the disk can start now. What it has written already
+    /// may leave the cache.
     fn start_writeback(&self) {}
 }
 

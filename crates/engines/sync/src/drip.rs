@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use caligo_report::Result;
 
+use crate::stage::create_blanks;
 use crate::write::STOP_POLL;
 use crate::{Pace, Settings, SyncEngine};
 
@@ -53,6 +54,7 @@ impl SyncEngine {
 
     fn tick(&self, interval: Duration, limit: DripLimit) -> Result<u64> {
         let (mut tick, mut epochs) = (Instant::now(), 0);
+        create_blanks(&self.context)?;
         while limit.epochs != Some(epochs)
             && (!limit.until_drained || self.known.lock().has_unpublished())
         {
@@ -63,6 +65,7 @@ impl SyncEngine {
                 Wake::ToBurst => {
                     self.burst(true)?;
                     tick = Instant::now();
+                    create_blanks(&self.context)?;
                 }
             }
         }
@@ -82,6 +85,7 @@ impl SyncEngine {
                 return Ok(wake);
             }
             if late <= MAX_SLACK.min(interval / 4) {
+                create_blanks(&self.context)?;
                 prepared.publish(self)?;
                 return self.count_missed_ticks(missed).map(|()| wake);
             }

@@ -1,10 +1,12 @@
 //! Builds a batch's files on this device, and later moves them into the folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
 
 use caligo_crypto::NONCE_LEN;
-use caligo_host::map_in_parallel;
+use caligo_host::{map_in_parallel, unless_missing};
 use caligo_report::{Context as _, Result, error, fail};
+use parking_lot::Mutex;
 
 use crate::device::Context;
 use crate::fault::Fault;
@@ -18,6 +20,8 @@ use crate::{Epoch, SlotNumber};
 
 /// A disk merges the syncs that are in flight together.
 const SYNCS_PER_THREAD: usize = 8;
+/// Older files leave the system's cache, so that a burst uses the same pages again.
+const CACHED_FILES: usize = 64;
 
 /// A slot's whole file, and one byte more if it has more.
 pub fn read_slot(context: &Context, name: &str) -> Result<Option<Vec<u8>>> {
@@ -25,11 +29,27 @@ pub fn read_slot(context: &Context, name: &str) -> Result<Option<Vec<u8>>> {
     unless_unreadable(context.store.read(name, whole)).context(|| name)
 }
 
+fn blanks(context: &Context) -> impl Iterator<Item = PathBuf> {
+    let dir = context.device.state_dir.clone();
+    (0..context.settings.drip_rate).map(move |number| dir.join(format!("blank-{number}")))
+}
+
+/// Creates the next epoch's files now. Some sync clients upload the time at which a file was
+/// created, and that must not tell how long the epoch took to prepare.
+pub fn create_blanks(context: &Context) -> Result<()> {
+    blanks(context)
+        .try_for_each(|path| context.disk().create(&path).map(drop).context(|| path.display()))
+}
+
 /// Writes the batch's files durably, out of the sync client's sight.
 pub fn stage(context: &Context, batch: &Batch, may_stop: bool) -> Result<()> {
     let (disk, device, dir) = (context.disk(), &context.device, context.staging_dir());
     disk.clear_dir(&dir)?;
     let path = |rewrite: &Rewrite| context.staged_path(rewrite.new.head.slot);
+    for (blank, rewrite) in blanks(context).zip(&batch.rewrites) {
+        unless_missing(disk.rename(&blank, &path(rewrite))).context(|| dir.display())?;
+    }
+    let recent = Mutex::new(VecDeque::new());
     let staged = map_in_parallel(device.threads, &batch.rewrites, |rewrite| {
         if may_stop && device.progress.should_stop() {
             fail!(Interrupted, "stopped before everything was published");
@@ -38,6 +58,14 @@ pub fn stage(context: &Context, batch: &Batch, may_stop: bool) -> Result<()> {
         let file = disk.create(&path(rewrite)).context(|| dir.display())?;
         file.write_at(0, &bytes).context(|| dir.display())?;
         file.start_writeback();
+        let mut recent = recent.lock();
+        recent.push_back(file);
+        if recent.len() > CACHED_FILES
+            && let Some(written) = recent.pop_front()
+        {
+            drop(recent);
+            written.start_writeback();
+        }
         device.progress.advance(bytes.len() as u64);
         Ok(())
     });

@@ -232,7 +232,7 @@ mod tests {
     #[test]
     fn the_longest_head_fits_its_room() {
         let (word, time) = (u32::MAX, Duration::MAX);
-        let term = Term { number: word, id: [255; 8], base: Point::END };
+        let term = Term { number: word, id: [255; 16], base: Point::END };
         let charter = Charter {
             settings: Settings {
                 slots: word,

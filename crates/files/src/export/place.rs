@@ -1,13 +1,15 @@
 //! Creating one file, link or folder on this device.
 
 use std::fs::File;
+use std::num::NonZero;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use caligo_crypto::unique_name;
-use caligo_host::DiskFile;
+use caligo_host::{DiskFile, map_in_parallel};
 use caligo_report::{Error, ErrorKind, Result, error, fail};
 use parking_lot::Mutex;
 use rustix::fs::{
@@ -23,7 +25,9 @@ use crate::path::VaultPath;
 use crate::view::View;
 
 const PAGE: usize = 4096;
-const WRITEBACK_BYTES: u64 = 8 << 20;
+/// A large file is shared out among threads, and handed to the disk, in parts of this size.
+const STRETCH_BYTES: u64 = 8 << 20;
+const KEPT_STRETCHES: u64 = 16;
 const OPEN_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 pub struct Placer {
@@ -237,8 +241,27 @@ impl Placer {
             fs::openat(&folder.fd, name, flags, Mode::RUSR | Mode::WUSR).map_err(os_error)?,
         );
         let has_holes = inode.stored + (PAGE as u64) <= inode.size;
-        let (mut end, mut written_back) = (0, 0);
-        self.view.read(ino, 0..inode.size, |offset, bytes| {
+        let stretch = if has_holes { inode.size } else { STRETCH_BYTES };
+        let starts: Vec<_> = (0..inode.size).step_by(stretch as usize).collect();
+        let ends = map_in_parallel(self.host.threads, &starts, |start| {
+            self.write_range(&file, ino, *start..inode.size.min(start + stretch), has_holes)
+        })?;
+        if ends.into_iter().max().unwrap_or(0) < inode.size {
+            file.truncate(inode.size)?;
+        }
+        self.set_attributes(file.as_fd(), ino, inode)
+    }
+
+    /// Returns where the last bytes that it wrote end.
+    fn write_range(
+        &self,
+        file: &File,
+        ino: Ino,
+        range: Range<u64>,
+        has_holes: bool,
+    ) -> Result<u64> {
+        let (mut end, mut written_back) = (0, range.start);
+        self.view.read(ino, range, |offset, bytes| {
             if self.host.progress.should_stop() {
                 fail!(Interrupted, "stopped; the files that were written are whole");
             }
@@ -248,23 +271,17 @@ impl Placer {
                 file.write_at(offset, part)?;
                 end = offset + part.len() as u64;
             }
-            if end >= written_back + WRITEBACK_BYTES {
-                // Linux starts writing dirty pages on this advice, so the disk works while we do.
-                let _ = fs::fadvise(
-                    &file,
-                    written_back,
-                    std::num::NonZero::new(end - written_back),
-                    fs::Advice::DontNeed,
-                );
+            if end >= written_back + STRETCH_BYTES {
+                // On this advice Linux starts writing the new pages, so the disk works while we do,
+                // and frees the written ones, so a large file does not push all else from the cache.
+                let start = written_back.saturating_sub(KEPT_STRETCHES * STRETCH_BYTES);
+                let _ = fs::fadvise(file, start, NonZero::new(end - start), fs::Advice::DontNeed);
                 written_back = end;
             }
             self.host.progress.advance(bytes.len() as u64);
             Ok(())
         })?;
-        if end < inode.size {
-            file.truncate(inode.size)?;
-        }
-        self.set_attributes(file.as_fd(), ino, inode)
+        Ok(end)
     }
 
     fn set_attributes(&self, fd: BorrowedFd, ino: Ino, inode: Inode) -> Result<()> {
