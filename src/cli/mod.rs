@@ -57,8 +57,6 @@ pub fn run() -> ExitCode {
     session.terminal.clear();
     match outcome.and(flushed) {
         Ok(()) => ExitCode::SUCCESS,
-        // Whoever was reading, such as `head`, has all it wants.
-        Err(error) if session.out.is_closed() && error.kind() == ErrorKind::Io => ExitCode::SUCCESS,
         Err(error) => {
             session.report_failure(&error);
             exit_code(&error).into()

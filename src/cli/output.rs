@@ -25,12 +25,14 @@ impl Output {
         }
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.is_closed
+    /// It is no failure that whoever was reading, such as `head`, has all that it wants.
+    pub fn unless_closed(&self, written: Result<()>) -> Result<()> {
+        if self.is_closed { Ok(()) } else { written }
     }
 
     pub fn line(&mut self, text: impl Display) -> Result<()> {
-        writeln!(self, "{text}").context(|| "standard output")
+        let written = writeln!(self, "{text}").context(|| "standard output");
+        self.unless_closed(written)
     }
 
     /// Exact for programs, and escaped for a terminal.
@@ -43,7 +45,8 @@ impl Output {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        Write::flush(self).context(|| "standard output")
+        let written = Write::flush(self).context(|| "standard output");
+        self.unless_closed(written)
     }
 
     fn note<T>(&mut self, result: io::Result<T>) -> io::Result<T> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use caligo_crypto::MasterKey;
 use caligo_files::{Presence, WriterId, Writers};
 use caligo_records::{Limits, NewRecord, Record, RecordId, Records, Swap, Usage, Version};
-use caligo_report::{Progress, Result, error, fail};
+use caligo_report::{Error, Progress, Result, error, fail};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::de::DeserializeOwned;
@@ -95,6 +95,11 @@ impl Guest {
         let limits = self.call(Request::Grow(capacity))?;
         self.welcome.lock().limits = limits;
         Ok(())
+    }
+
+    /// Why the host's drip cannot publish, if it cannot.
+    pub fn trouble(&self) -> Option<Error> {
+        self.call::<()>(Request::Trouble).err()
     }
 
     /// The one way in which a guest can cause a burst.

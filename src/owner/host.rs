@@ -111,6 +111,7 @@ impl<'a> Host<'a> {
                 Request::Grow(capacity) => {
                     send(stream, &engine.grow(capacity).map(|()| engine.limits()))
                 }
+                Request::Trouble => send(stream, &engine.drip_trouble().map_or(Ok(()), Err)),
                 Request::CatchUp => send(stream, &engine.catch_up()),
             }?;
         }

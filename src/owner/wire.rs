@@ -42,6 +42,7 @@ pub enum Request {
     IsSeated(u32),
     Grow(u64),
     CatchUp,
+    Trouble,
 }
 
 /// Calls `action` with the socket's path, by a way that is short enough however deep `dir` is.

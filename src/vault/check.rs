@@ -4,6 +4,8 @@ use caligo_files::{Damage, TreeReport, VaultPath};
 use caligo_records::{Finding, Records, Takeover, Upkeep};
 use caligo_report::{Error, ErrorKind, Result, fail, size};
 
+use caligo_sync::Pace;
+
 use super::session::{Reader, Route};
 use super::{Committed, Vault};
 use crate::header::Copies;
@@ -38,6 +40,7 @@ pub struct Repair {
 pub struct Repaired {
     pub steps: Vec<String>,
     pub lost: Vec<Problem>,
+    pub committed: Committed,
 }
 
 impl From<Error> for Problem {
@@ -88,6 +91,7 @@ impl Vault {
     pub(crate) fn repair(&self, repair: Repair) -> Result<Repaired> {
         let (writer, mut done) = (self.claim()?, Repaired::default());
         let engine = writer.alone("a repair")?;
+        let has_queued = engine.usage()?.pending > 0;
         if repair.accept_rollback {
             done.steps.extend(engine.accept_rollback()?);
         }
@@ -108,9 +112,12 @@ impl Vault {
                 done.lost.extend(damage.into_iter().map(Problem::from));
             }
         }
-        // Changes that were only queued wait for their drip, unless a repair is to be published.
-        if engine.check_writable().is_ok() && !(done.steps.is_empty() && done.lost.is_empty()) {
-            writer.conclude(Ok(()))?;
+        // A provider must not be able to draw queued changes out in a burst, by causing a repair.
+        if has_queued {
+            engine.set_pace(Pace::Queue);
+        }
+        if engine.check_writable().is_ok() {
+            done.committed = writer.conclude(Ok(()))?.1;
         }
         Ok(done)
     }

@@ -12,7 +12,7 @@ use caligo_store::{Blob, Store};
 use zeroize::Zeroizing;
 
 use super::keys::Key;
-use super::open::folder_store;
+use super::open::{OWN_FOLDERS, folder_store};
 use super::{Locked, Options, Vault};
 use crate::header::Note;
 use crate::home::{Home, lock_file, resolved};
@@ -142,7 +142,7 @@ impl Vault {
 
     /// Fails as [`move_to`](Self::move_to) would before it copies anything.
     pub(crate) fn check_move(&self, target: &Path) -> Result<PathBuf> {
-        let holds_vault = Locked::at(target, &self.options)?.holds_vault();
+        let locked = Locked::at(target, &self.options)?;
         let target = resolved(target)?;
         if target.starts_with(&self.folder) || self.folder.starts_with(&target) {
             fail!(
@@ -151,10 +151,10 @@ impl Vault {
                 show_path(&self.folder)
             );
         }
-        if holds_vault && read_path(&self.home, MOVING_FILE)?.as_ref() != Some(&target) {
+        if locked.holds_vault() && read_path(&self.home, MOVING_FILE)?.as_ref() != Some(&target) {
             fail!(Exists, "{} holds a vault already", show_path(&target));
         }
-        Ok(target)
+        locked.check_unshared().map(|()| target)
     }
 
     /// Copies the vault, notes where it is, and only then deletes the old files.
@@ -162,9 +162,8 @@ impl Vault {
         let writer = self.writer()?;
         writer.alone("moving it")?;
         let target = self.check_move(target)?;
-        writer.conclude(Ok(()))?;
         let mut blobs = Vec::new();
-        for folder in [caligo_sync::LANE].into_iter().chain(crate::header::FOLDERS) {
+        for folder in OWN_FOLDERS {
             blobs.extend(self.store.list(folder)?);
         }
         let bytes = blobs.iter().map(|blob| blob.len).sum();

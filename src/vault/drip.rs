@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use caligo_host::{Disk, RealDisk, unless_missing};
 use caligo_records::Records;
-use caligo_report::{Result, fail};
-use caligo_sync::{DripLimit, Pace, Settings};
+use caligo_report::{Context, Error, ErrorKind, Result, fail, show_path};
+use caligo_sync::{DripLimit, Pace, Settings, SyncEngine};
 
 use super::session::Route;
 use super::{Committed, Vault};
 use crate::owner::Host;
+
+const FAILED_DRIP: &str = "drip-failed";
 
 #[derive(Clone, Copy)]
 pub struct Drip {
@@ -22,7 +25,8 @@ impl Vault {
     /// Returns how many steady epochs it published. `on_start` is called once it takes guests.
     pub(crate) fn drip(&self, drip: Drip, on_start: impl FnOnce()) -> Result<(u64, Committed)> {
         Settings::check_drip_time(drip.interval)?;
-        let writer = self.writer()?;
+        let writer = self.writer_for_drip()?;
+        self.note_drip_failed(false)?;
         let only_bursts = drip.catch_up && drip.limit.epochs.is_none();
         let epochs = match &writer.route {
             Route::Through(guest) if only_bursts => guest.catch_up().map(|()| 0)?,
@@ -37,11 +41,40 @@ impl Vault {
                     Host::open(ownership, &self.state_dir(), &self.master, engine, drip.interval)?;
                 let epochs = host.serve_during(|| {
                     on_start();
-                    engine.drip(drip.interval, drip.limit)
+                    self.keep_dripping(engine, drip)
                 });
                 engine.flush().and(epochs)?
             }
         };
         Ok((epochs, Committed { pending_bytes: writer.records().usage()?.pending }))
+    }
+
+    /// A drip without an end waits for a folder that may come back.
+    fn keep_dripping(
+        &self,
+        engine: &SyncEngine,
+        Drip { interval, limit, .. }: Drip,
+    ) -> Result<u64> {
+        if limit.epochs.is_some() || limit.until_drained {
+            return engine.drip(interval, limit);
+        }
+        let may_pass = |error: &Error| {
+            matches!(error.kind(), ErrorKind::NotNow | ErrorKind::Io | ErrorKind::Full)
+        };
+        engine.drip_despite(interval, may_pass).inspect_err(|_| drop(self.note_drip_failed(true)))
+    }
+
+    /// The provider can make a drip fail. It must not thereby make the next change a burst.
+    pub(super) fn note_drip_failed(&self, has_failed: bool) -> Result<()> {
+        let path = self.state_dir().join(FAILED_DRIP);
+        match has_failed {
+            true => RealDisk.replace(&path, b""),
+            false => unless_missing(RealDisk.remove(&path)).map(drop),
+        }
+        .context(|| show_path(&path))
+    }
+
+    pub(super) fn has_drip_failed(&self) -> bool {
+        self.state_dir().join(FAILED_DRIP).exists()
     }
 }

@@ -35,16 +35,7 @@ impl Vault {
     }
 
     pub(super) fn tell_of(&self, conflicts: &[Conflict]) {
-        for conflict in conflicts {
-            self.notice(match conflict {
-                Conflict::BothKept(path) => {
-                    format!("another command wrote the same name, so one version is now {path}")
-                }
-                Conflict::Kept(path) => {
-                    format!("{path} was changed by one command and removed by another, and is kept")
-                }
-            });
-        }
+        conflicts.iter().for_each(|conflict| self.notice(conflict.to_string()));
     }
 
     /// Makes `path` a file with all that `content` gives. Missing folders are created.

@@ -2,6 +2,7 @@
 
 mod browse;
 mod check;
+mod copy;
 mod default;
 mod drip;
 mod edit;

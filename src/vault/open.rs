@@ -7,14 +7,28 @@ use caligo_crypto::{MasterKey, unique_name};
 use caligo_host::{Clock, Disk, RealDisk, SystemClock, Volume};
 use caligo_report::{Context, Error, Result, error, fail, show_path};
 use caligo_store::{FolderStore, Store};
-use caligo_sync::{Settings, SyncEngine, find_settings, holds_slots};
+use caligo_sync::{LANE, Settings, SyncEngine, find_settings, holds_slots};
 
 use super::{Options, Vault};
-use crate::header::{Copies, Header, KeyId, KeySlot, MAX_LEN, Mode, Note, VaultId, vault_id};
+use crate::header::{
+    Copies, FOLDERS, Header, KeyId, KeySlot, MAX_LEN, Mode, Note, VaultId, vault_id,
+};
 use crate::home::{Home, resolved};
 
 /// The newest header that this device has seen.
 const REMEMBERED_HEADER: &str = "header";
+
+/// All that a vault keeps in its folder, in the order in which to copy it.
+pub(super) const OWN_FOLDERS: [&str; 3] = [LANE, FOLDERS[0], FOLDERS[1]];
+/// What systems and sync clients leave in a folder, besides names that start with a dot.
+const LITTER: [&str; 6] = [
+    "desktop.ini",
+    "thumbs.db",
+    "icon\r",
+    "lost+found",
+    "$recycle.bin",
+    "system volume information",
+];
 
 /// A folder that may hold a vault.
 pub struct Locked {
@@ -26,7 +40,7 @@ pub struct Locked {
 }
 
 pub(super) fn folder_store(folder: &Path) -> FolderStore {
-    FolderStore::new(Arc::new(RealDisk), Arc::new(SystemClock), folder)
+    FolderStore::new(Arc::new(RealDisk), Arc::new(SystemClock), folder).with_landmarks(OWN_FOLDERS)
 }
 
 fn remembered_header(home: &Home, vault: VaultId) -> Option<Vec<u8>> {
@@ -95,7 +109,24 @@ impl Locked {
         if self.holds_vault() {
             fail!(Exists, "{folder} holds a vault already");
         }
+        self.check_unshared()?;
         Settings::choose(&self.options.wishes)
+    }
+
+    /// A user's files beside the slots would be in the clear, and `put` would skip them.
+    pub fn check_unshared(&self) -> Result<()> {
+        let names = self.folder.read_dir().into_iter().flatten().flatten();
+        let mut names = names.map(|entry| entry.file_name().to_string_lossy().to_lowercase());
+        if names.any(|name| {
+            !name.starts_with('.') && !LITTER.contains(&&*name) && !OWN_FOLDERS.contains(&&*name)
+        }) {
+            let (folder, own) = (show_path(&self.folder), show_path(&self.folder.join("vault")));
+            fail!(
+                NotEmpty,
+                "{folder} is not empty; give the vault a folder of its own, such as {own}"
+            );
+        }
+        Ok(())
     }
 
     pub fn create(self, passphrase: &str, note: Note) -> Result<Vault> {

@@ -99,7 +99,8 @@ impl Vault {
             }
             Claim::Owner(ownership) => {
                 let engine = self.engine(Access::Write)?;
-                engine.set_pace(if self.options.queue { Pace::Queue } else { Pace::Burst });
+                let queues = self.options.queue || self.has_drip_failed();
+                engine.set_pace(if queues { Pace::Queue } else { Pace::Burst });
                 Writer {
                     files: self.files(engine.clone()),
                     route: Route::Own(engine, Arc::new(ownership)),
@@ -109,6 +110,14 @@ impl Vault {
     }
 
     pub(super) fn writer(&self) -> Result<Writer> {
+        let writer = self.writer_for_drip()?;
+        if !self.options.queue && self.has_drip_failed() {
+            self.notice("the last drip ended with an error, so changes wait for the next, or for `caligo drip --catch-up`");
+        }
+        Ok(writer)
+    }
+
+    pub(super) fn writer_for_drip(&self) -> Result<Writer> {
         let writer = self.claim()?;
         match &writer.route {
             Route::Through(guest) => guest.check_writable()?,

@@ -45,13 +45,17 @@ impl Vault {
         let Reader { engine, files } = self.quiet_reader()?;
         let guest =
             Guest::visit(&self.state_dir(), &self.master, &self.options.progress).ok().flatten();
+        let trouble = guest
+            .as_ref()
+            .and_then(Guest::trouble)
+            .map(|it| format!("the drip cannot publish: {it}"));
         Ok(Status {
             folder: self.folder.clone(),
             capacity: engine.limits().capacity,
             space: files.space(),
             pending_bytes: engine.usage()?.pending,
             engine: engine.status(),
-            warnings: engine.warnings(),
+            warnings: engine.warnings().into_iter().chain(trouble).collect(),
             dripping: guest.map(|guest| guest.drip_time()),
         })
     }

@@ -1,11 +1,11 @@
-//! Whole trees into a vault, out of it, and from one vault to another.
+//! Whole trees into a vault, and out of it.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use caligo_files::{Export, Import, Imported, ListChange, LocalFiles, ROOT, View};
+use caligo_files::{Export, Import, Imported, ListChange, LocalFiles};
 use caligo_host::Volume;
-use caligo_report::{Context, Error, Result, fail, show_path, size};
+use caligo_report::{Context, Error, ErrorKind, Result, fail, show_path, size};
 use caligo_sync::BURST_BYTES;
 
 use super::browse::view_of;
@@ -77,8 +77,15 @@ impl Vault {
         let writer = self.writer()?;
         let plan = writer.files.plan(&local, &import, None)?;
         let stored = if plan.changes_anything() {
-            self.make_room(&writer, &plan)?;
-            writer.files.import(writer.seat(), &local, &import, &plan)
+            self.make_room(&writer, &plan, 0)?;
+            let store = || writer.files.import(writer.seat(), &local, &import, &plan);
+            match store() {
+                // How much of a changed file is new shows only now.
+                Err(error) if error.kind() == ErrorKind::Full && self.grows_for(&writer)? => {
+                    self.make_room(&writer, &plan, plan.bytes).and_then(|()| store())
+                }
+                stored => stored,
+            }
         } else {
             Ok(plan)
         };
@@ -118,7 +125,11 @@ impl Vault {
         Ok((LocalFiles::new(&sources)?, import))
     }
 
-    fn report(&self, imported: Imported, Committed { pending_bytes }: Committed) -> PutReport {
+    pub(super) fn report(
+        &self,
+        imported: Imported,
+        Committed { pending_bytes }: Committed,
+    ) -> PutReport {
         let Imported { added, updated, removed, unchanged, bytes, problems, .. } = imported;
         for folder in &imported.skipped {
             self.notice(format!("skipped {folder}, which belongs to the vault itself"));
@@ -127,14 +138,18 @@ impl Vault {
         PutReport { added, updated, removed, unchanged, bytes, pending_bytes, problems }
     }
 
-    fn make_room(&self, writer: &Writer, plan: &Imported) -> Result<()> {
+    /// New slots would show the provider a write that the drip is meant to hide.
+    fn grows_for(&self, writer: &Writer) -> Result<bool> {
+        Ok(self.is_default && (writer.bursts() || self.is_unmoved_default()?))
+    }
+
+    fn make_room(&self, writer: &Writer, plan: &Imported, written: u64) -> Result<()> {
         let space = writer.files.space()?;
         let mut capacity = space.capacity;
-        // New slots would show the provider a write that the drip is meant to hide.
-        if self.is_default && (writer.bursts() || self.is_unmoved_default()?) {
+        if self.grows_for(writer)? {
             let lacking = writer.files.shortfall(plan)?;
             // What is replaced takes room until the commit.
-            let needed = (space.live + space.snapshots + plan.bytes).max(capacity + lacking);
+            let needed = (space.live + space.snapshots + written).max(capacity + lacking);
             capacity *= needed.div_ceil(capacity).next_power_of_two();
         } else {
             writer.files.check_room(plan)?;
@@ -201,74 +216,15 @@ impl Vault {
                 show_path(destination)
             );
         }
+        let forbidden = self.folder.metadata().ok().map(|it| (it.dev(), it.ino()));
         let exported = self.reading(|files| {
             let view = view_of(files, options.snapshot.as_deref())?;
-            files.export(&view, &path, destination, Export { force: options.force })
+            files.export(&view, &path, destination, Export { force: options.force, forbidden })
         })?;
         if exported.refused_xattrs > 0 {
             let refused = caligo_report::count(exported.refused_xattrs, "extended attribute");
             self.notice(format!("the destination would not take {refused}"));
         }
         Ok(GetReport { items: exported.items, bytes: exported.bytes, problems: exported.problems })
-    }
-
-    /// Gives `target` this vault's snapshots and files. After an interruption, it goes on.
-    pub(crate) fn copy_into(&self, target: &Self, force: bool) -> Result<(PutReport, usize)> {
-        if self.header.vault == target.header.vault {
-            fail!(Invalid, "{} holds this very vault", show_path(&target.folder));
-        }
-        let writer = target.writer()?;
-        self.reading(|files| {
-            let (wanted, present) = (files.snapshots()?, writer.files.snapshots()?);
-            let is_copied = |it: &caligo_files::SnapshotInfo| {
-                present.iter().any(|own| (&own.name, own.created) == (&it.name, it.created))
-            };
-            let missing: Vec<_> = wanted.iter().filter(|it| !is_copied(it)).collect();
-            if let Some(clash) =
-                missing.iter().find(|it| present.iter().any(|own| own.name == it.name))
-            {
-                fail!(Exists, "the other vault has a different snapshot named \"{}\"", clash.name);
-            }
-            let holds_files = writer.files.view()?.inode(ROOT)?.size > 0;
-            if holds_files && !force {
-                fail!(
-                    Exists,
-                    "{} holds files; `--force` replaces them, or goes on with an earlier copy",
-                    show_path(&target.folder)
-                );
-            }
-            let (source, room) = (files.space()?, writer.files.space()?);
-            if source.live + source.snapshots > room.capacity + room.capacity / 16 {
-                fail!(
-                    Full,
-                    "{} holds {}, and this vault has {}; run `caligo grow` there",
-                    show_path(&target.folder),
-                    size(room.capacity),
-                    size(source.live + source.snapshots)
-                );
-            }
-            let mut total = Imported::default();
-            let mut mirror = |view: View| {
-                let done = writer
-                    .files
-                    .mirror(writer.seat(), &view)
-                    .map_err(|error| view.explain(error))?;
-                total.problems.extend(done.problems.iter().cloned());
-                let problems = std::mem::take(&mut total.problems);
-                total = Imported { bytes: total.bytes + done.bytes, problems, ..done };
-                Ok(())
-            };
-            let copied = (missing.iter())
-                .try_for_each(|snapshot| {
-                    mirror(files.snapshot(&snapshot.name)?)?;
-                    writer
-                        .files
-                        .begin(writer.seat())?
-                        .add_snapshot(&snapshot.name, snapshot.created)
-                })
-                .and_then(|()| mirror(files.view()?));
-            let ((), committed) = writer.conclude(copied)?;
-            Ok((target.report(total, committed), missing.len()))
-        })
     }
 }

@@ -67,20 +67,25 @@ fn kill_9_of_a_drip_loses_nothing_that_was_queued() {
 
 #[test]
 fn a_long_put_goes_on_after_an_interruption() {
-    for signal in [Signal::KILL, Signal::INT] {
+    for (signal, drops_file) in [(Signal::KILL, false), (Signal::INT, false), (Signal::INT, true)] {
         let device = Device::with("--capacity 256MiB");
-        device.write("large", noise(0, 200 << 20));
+        device.write("tree/a/stray", "stray");
+        device.write("tree/large", noise(0, 200 << 20));
         // A drip that never ticks holds the put at a known point: where the journal is full.
         let drip = device.start("drip --drip-time 1d --journal-limit 150MiB");
         wait_until(|| device.json("status")["is_dripping"] == true);
-        let put = device.start("put large");
+        let put = device.start("put tree");
         wait_until(|| journal_bytes(&device) >= 150 << 20);
         assert_ne!(put.end(signal).code, Some(0));
         drip.end(Signal::TERM).exits(0, "is pending");
         assert_eq!(device.ok("ls"), "");
         assert!(device.status("unfinished_bytes") >= 64 << 20);
-        device.run("put large").exits(0, "going on from");
-        device.assert_holds("large", noise(0, 200 << 20));
+        if drops_file {
+            device.remove("tree/a");
+        }
+        device.run("put tree").exits(0, if drops_file { "starts over" } else { "going on from" });
+        assert_eq!(device.ok("ls -R").contains("stray"), !drops_file);
+        device.assert_holds("tree/large", noise(0, 200 << 20));
     }
 }
 

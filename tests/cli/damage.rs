@@ -148,3 +148,83 @@ fn a_slot_that_is_lost_for_good_costs_only_its_files_and_writing_goes_on() {
     }
     assert!(losses > 0);
 }
+
+fn spoil(device: &Device, slots: &[String]) {
+    let folder = device.folder();
+    for slot in slots {
+        let mut bytes = folder[slot].clone();
+        bytes[50_000] ^= 1;
+        device.set_file(slot, Some(&bytes));
+    }
+}
+
+#[test]
+fn a_copy_never_passes_off_an_older_version_for_one_that_it_cannot_read() {
+    let mut device = Device::new();
+    device.secret = Some(PASSPHRASE.into());
+    device.ok("--vault other init --capacity 4MiB --argon2-memory 8MiB");
+    device.put("file", noise(1, 400_000));
+    device.ok("snapshot create one");
+    let earlier = device.slots();
+    device.put("file", noise(2, 400_000));
+    let later = Vec::from_iter(device.slots().into_iter().filter(|it| !earlier.contains(it)));
+    device.ok("snapshot create two");
+    let good = device.folder();
+    spoil(&device, &later);
+    device.fails("copy --to other", 4, "snapshot two");
+    assert_eq!(device.ok("--vault other ls"), "");
+
+    // Nor does a reader that has gone away hide the damage.
+    for line in ["check", "get file out"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        crate::rig::run(device.command(line).stdout(writer)).exits(4, "");
+    }
+    device.set_folder(&good);
+    device.ok("copy --to other --force");
+    assert!(device.run("--vault other cat file --snapshot two").bytes == noise(2, 400_000));
+}
+
+#[test]
+fn a_repair_leaves_queued_changes_to_the_drip() {
+    let device = Device::new();
+    device.write("file", noise(0, 500_000));
+    device.ok("put file --queue");
+    device.remove("vault/spare");
+    device.run("check --repair").exits(0, "is pending");
+    assert_eq!(device.slots().len(), 0);
+}
+
+#[test]
+fn a_spoilt_journal_costs_only_what_was_pending() {
+    let device = Device::new();
+    device.put("published", "published");
+    device.ok("mkdir queued --queue");
+    let (name, mut bytes) =
+        device.files("home").into_iter().find(|(name, _)| name.contains("journal/v1-")).unwrap();
+    *bytes.iter_mut().nth_back(20).unwrap() ^= 1;
+    device.write(format!("home/{name}"), bytes);
+    device.fails("check", 4, "--allow-old");
+    device.ok("check --repair --accept-loss");
+    device.put("later", "later");
+    assert_eq!(device.peer().ok("ls"), "later\npublished\n");
+}
+
+#[test]
+fn a_vault_whose_first_state_is_incomplete_does_not_look_empty() {
+    let device = Device::new();
+    device.put("file", noise(0, 500_000));
+    device.set_file(&device.slots()[0], None);
+    device.peer().fails("ls", 5, "still syncing");
+}
+
+#[test]
+fn one_stale_slot_is_no_reason_to_go_back_with_it() {
+    let device = Device::with("--slots 8 --slot-size 128KiB --drip-rate 8");
+    device.put("old", "old");
+    let (stale, slot) = (device.folder(), &device.slots()[0]);
+    device.put("new", "new");
+    device.set_file(slot, Some(&stale[slot]));
+    device.fails("check --accept-rollback", 4, "check --repair");
+    assert_eq!(device.ok("ls"), "new\nold\n");
+}

@@ -44,10 +44,13 @@ fn it_grows_by_itself_and_outlives_its_journals_and_caches() {
     device.ok("init --capacity 256KiB");
     device.put("large", noise(0, 3_000_000));
     assert_eq!(device.status("capacity_bytes"), 4 << 20);
+    device.put("large", noise(0, 3_000_000));
+    assert_eq!(device.status("capacity_bytes"), 4 << 20);
+    device.put("large", noise(1, 3_000_000));
     device.remove("home/state");
     device.remove("home/cache");
     device.put("later", "later");
-    device.assert_holds("large", noise(0, 3_000_000));
+    device.assert_holds("large", noise(1, 3_000_000));
 }
 
 #[test]

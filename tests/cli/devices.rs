@@ -232,3 +232,37 @@ fn a_takeover_says_what_it_would_lose_and_the_old_writer_keeps_its_unpublished_w
     a.ok("get large rescued --unpublished");
     assert!(fs::read(a.path("rescued")).unwrap() == noise(0, 1 << 20));
 }
+
+#[test]
+fn a_bad_slot_does_not_blind_a_reader_to_a_rollback() {
+    let a = Device::new();
+    a.put("old", "old");
+    let old = a.folder();
+    a.put("new", "new");
+    let (b, slots) = (a.peer(), a.slots());
+    let unused =
+        (0..).map(|number| format!("lane0/0000/{number:04}")).find(|it| !slots.contains(it));
+    b.set_file(&unused.unwrap(), Some(b""));
+    assert_eq!(b.ok("ls"), "new\nold\n");
+    b.set_folder(&old);
+    b.fails("ls", 4, "rolled back");
+}
+
+#[test]
+fn both_devices_hear_of_a_takeover_from_a_stale_folder_and_the_lost_work_can_be_saved() {
+    let a = Device::new();
+    a.put("old", "old");
+    let b = a.peer();
+    a.put("large", noise(0, 500_000));
+    b.ok("takeover");
+    let mut merged = b.folder();
+    for (name, bytes) in a.folder() {
+        let is_conflict = merged.get(&name).is_some_and(|theirs| *theirs != bytes);
+        merged.insert(if is_conflict { format!("{name} (conflicted copy)") } else { name }, bytes);
+    }
+    a.set_folder(&merged);
+    b.set_folder(&merged);
+    b.run("ls").exits(0, "arrived after this device took over");
+    a.fails("ls", 4, "--unpublished");
+    assert!(a.run("cat large --unpublished").bytes == noise(0, 500_000));
+}

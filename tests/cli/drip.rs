@@ -114,3 +114,57 @@ fn a_home_with_a_very_long_path_still_takes_guests() {
     run(&mut command("mkdir d")).exits(0, "is pending");
     drip.end(Signal::TERM).exits(0, "");
 }
+
+fn stages_an_epoch(device: &Device) {
+    wait_until(|| {
+        device.files("home").keys().any(|name| name.contains("/staged/"))
+            && device.ok("check").contains("No problems")
+    });
+}
+
+#[test]
+fn a_drip_waits_for_a_folder_that_has_gone_and_writes_nothing_in_its_place() {
+    let device = Device::new();
+    device.put("first", "first");
+    let drip = dripping(&device, "--drip-time 200ms");
+    std::fs::rename(device.path("vault"), device.path("away")).unwrap();
+    wait_until(|| device.run("--vault away status").out.contains("cannot publish"));
+    assert!(!device.path("vault").exists());
+    std::fs::rename(device.path("away"), device.path("vault")).unwrap();
+    device.put("second", "second");
+    wait_until(|| device.status("pending_bytes") == 0);
+    drip.end(Signal::TERM).exits(0, "keeps trying");
+    device.peer().ok("check");
+}
+
+#[test]
+fn a_provider_that_stops_the_drip_does_not_get_a_burst() {
+    let device = Device::new();
+    device.put("first", "first");
+    let (slot, good) = (&device.slots()[0], device.folder());
+    device.set_file(slot, Some(&noise(0, 64 << 10)));
+    device.fails("drip --drip-time 1ms", 4, "damaged");
+    device.set_file(slot, Some(&good[slot]));
+    let before = device.folder();
+    device.run("mkdir second").exits(0, "the last drip ended with an error");
+    assert!(device.folder() == before);
+    device.ok("drip --catch-up");
+    assert_eq!(device.json("mkdir third")["pending_bytes"], 0);
+}
+
+#[test]
+fn an_epoch_that_waits_for_its_tick_does_not_hide_a_rollback() {
+    let device = Device::with("--slots 8 --slot-size 128KiB --drip-rate 4");
+    device.put("file", "old");
+    device.ok("drip --epochs 2 --drip-time 1ms");
+    let old = device.folder();
+    (0..4).for_each(|version| device.put("file", version.to_string()));
+    let drip = dripping(&device, "--drip-time 25s");
+    stages_an_epoch(&device);
+    drip.end(Signal::TERM).exits(0, "");
+    device.set_folder(&old);
+    device.fails("check --repair", 4, "the vault was rolled back");
+    assert!(device.folder() == old);
+    device.ok("check --accept-rollback");
+    device.assert_holds("file", "old");
+}

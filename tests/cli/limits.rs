@@ -49,6 +49,9 @@ fn bad_settings_and_places_create_nothing() {
         device.fails(&format!("init {options}"), 2, words);
     }
     device.fails("init --vault file", 1, "not a folder");
+    let other = Device::without_vault();
+    other.write("vault/mine", "mine");
+    other.fails("init", 1, "a folder of its own");
     assert_eq!(crate::rig::below(&device.path("")), [device.path("file")]);
 }
 

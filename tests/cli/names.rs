@@ -163,3 +163,73 @@ fn get_writes_nothing_outside_its_destination() {
     device.fails("put first --to ../up", 2, "leads out");
     device.fails("mv tree/file ../../file", 2, "leads out");
 }
+
+#[test]
+fn extended_attributes_of_any_length_come_back() {
+    let device = Device::new();
+    device.write("tree/file", "text");
+    let attributes =
+        [("user.empty", Vec::new()), ("user.long", noise(0, 3000)), ("user.short", b"hi".into())];
+    for path in ["tree", "tree/file"] {
+        for (name, value) in &attributes {
+            rustix::fs::setxattr(device.path(path), *name, value, rustix::fs::XattrFlags::empty())
+                .unwrap();
+        }
+    }
+    device.ok("put tree");
+    device.ok("get tree out");
+    for (path, (name, value)) in
+        ["out", "out/file"].iter().flat_map(|path| attributes.iter().map(move |it| (path, it)))
+    {
+        let mut found = [0; 4000];
+        let len = rustix::fs::getxattr(device.path(path), *name, &mut found).unwrap();
+        assert_eq!(found[..len], *value);
+    }
+}
+
+#[test]
+fn a_source_that_is_not_what_it_seems_replaces_nothing() {
+    let device = Device::new();
+    device.write("usb/photos/one", "one");
+    symlink("usb/photos", device.path("photos")).unwrap();
+    device.ok("put photos");
+    device.remove("usb");
+    device.fails("put photos --delete", 1, "leads nowhere");
+    device.assert_holds("photos/one", "one");
+    run(device.command("put /dev/stdin").stdin(std::process::Stdio::piped())).exits(2, "a pipe");
+    device.fails("put /proc/cpuinfo", 1, "longer than it says");
+    device.fails("put vault", 1, "belongs to the vault");
+    assert_eq!(device.ok("ls"), "photos\n");
+
+    device.write("tree/vault/plain", "plain");
+    device.ok("put tree");
+    device.fails("get tree .", 1, "the provider would read");
+    assert!(!device.path("vault/plain").exists());
+}
+
+#[test]
+fn excludes_match_however_a_path_is_spelled_and_are_never_deleted() {
+    let device = Device::new();
+    for name in ["q/a/build/x", "q/a/sub/kept.raw", "q/a/sub/gone"] {
+        device.write(name, "text");
+    }
+    let whole = device.path("q/a/build").canonicalize().unwrap();
+    for pattern in [
+        "build",
+        "/build",
+        "build/",
+        "a/build",
+        "/a/build",
+        "q/a/build",
+        "./q/a/build",
+        whole.to_str().unwrap(),
+    ] {
+        let listed = device.ok(&format!("put q/a --dry-run --exclude {pattern}"));
+        assert!(!listed.contains("build") && listed.contains("kept.raw"), "{pattern}");
+    }
+    assert!(device.ok("put q/a --dry-run --exclude *q* --exclude /gone").contains("gone"));
+    device.ok("put q/a --exclude build");
+    device.remove("q/a/sub");
+    device.ok("put q/a --delete --exclude *.raw --exclude build");
+    assert_eq!(device.ok("ls -R a"), "/a/sub\n/a/sub/kept.raw\n");
+}

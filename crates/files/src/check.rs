@@ -143,7 +143,7 @@ impl View {
             Ok(top) => _ = entries.insert(ROOT, top.size as i64),
             Err(error) => note(&VaultPath::default(), error)?,
         }
-        let mut walk = self.walk(ROOT, &VaultPath::default());
+        let mut walk = self.walk_all();
         while let Some(visit) = walk.next() {
             let (visit, inode) = match visit.map(|it| (self.sound_inode(it.entry.ino, census), it))
             {

@@ -111,6 +111,11 @@ impl Inode {
             origin: 0,
         }
     }
+
+    /// Differs between two states of an inode if its content does.
+    pub fn version(&self) -> (u64, u64, Time) {
+        (self.revision, self.size, self.attributes.modified)
+    }
 }
 
 /// What a name stands for.

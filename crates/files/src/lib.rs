@@ -6,6 +6,7 @@
 //! - An id is a PRF of a counter, and the root accounts for every counter that was ever handed
 //!   out: it is reachable, reserved by a writer, noted as garbage, or deleted.
 
+mod block;
 mod btree;
 mod census;
 mod check;
@@ -23,13 +24,18 @@ mod shelf;
 mod view;
 mod walk;
 
+pub use block::Block;
 pub use check::{Damage, TreeReport};
-pub use draft::{Conflict, Draft, Presence, Writers, check_snapshot_name};
+pub use draft::{
+    Conflict, Draft, Merged, Presence, Room, Writers, check_file_size, check_snapshot_name,
+    same_content,
+};
 pub use export::{Export, Exported};
 pub use files::{Files, Host, SnapshotInfo, Space};
 pub use import::{Change, Import, Imported, ListChange, LocalFiles};
 pub use item::{Attributes, Entry, Ino, Inode, Kind, MAX_FILE_SIZE, ROOT, Time};
-pub use path::{MAX_DEPTH, MAX_NAME_LEN, VaultPath};
+pub use path::{MAX_DEPTH, MAX_NAME_LEN, VaultPath, check_depth, check_name};
 pub use root::WriterId;
-pub use view::View;
+pub use shelf::Bytes;
+pub use view::{View, Xattrs, hidden_name};
 pub use walk::{Visit, Walk};

@@ -13,6 +13,7 @@ pub const MAX_DEPTH: usize = 256;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct VaultPath(Vec<Vec<u8>>);
 
+/// Refuses what cannot be a name in a folder.
 pub fn check_name(name: &[u8]) -> Result<()> {
     if name.len() > MAX_NAME_LEN {
         fail!(
@@ -27,6 +28,7 @@ pub fn check_name(name: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// Refuses a path of more than [`MAX_DEPTH`] names.
 pub fn check_depth(depth: usize) -> Result<()> {
     if depth > MAX_DEPTH {
         fail!(NameTooLong, "too deep: a path has at most {MAX_DEPTH} names");

@@ -14,6 +14,14 @@ use crate::path::VaultPath;
 use crate::root::Root;
 use crate::shelf::{Counter, Shelf, decode, malformed};
 
+/// No real name holds a zero byte, so hidden ones sort before this.
+pub(crate) const FIRST_SHOWN: &[u8] = &[1];
+
+/// A name in the top folder that no listing shows. It keeps a file that is removed but still open.
+pub fn hidden_name(ino: Ino) -> Vec<u8> {
+    format!("\0{ino}").into_bytes()
+}
+
 /// Extended attributes, sorted by name.
 pub type Xattrs = Vec<(Vec<u8>, Vec<u8>)>;
 
@@ -78,13 +86,29 @@ impl View {
         dir: Ino,
         first: &[u8],
     ) -> impl Iterator<Item = Result<(Vec<u8>, Entry)>> + Send + use<> {
+        self.all_entries(dir, first.max(FIRST_SHOWN))
+    }
+
+    /// The files that have a [`hidden_name`].
+    pub fn hidden(&self) -> Result<Vec<Ino>> {
+        let is_hidden = |entry: &Result<(Vec<u8>, Entry)>| {
+            !entry.as_ref().is_ok_and(|(name, _)| &name[..] >= FIRST_SHOWN)
+        };
+        self.all_entries(ROOT, b"").take_while(is_hidden).map(|entry| Ok(entry?.1.ino)).collect()
+    }
+
+    pub(crate) fn all_entries(
+        &self,
+        dir: Ino,
+        first: &[u8],
+    ) -> impl Iterator<Item = Result<(Vec<u8>, Entry)>> + Send + use<> {
         self.tree.scan(&self.shelf, &key::entries_of(dir), first, |name, value| {
             Ok((name.to_vec(), decode(value)?))
         })
     }
 
     /// An inode's extended attributes, and under the empty name a symlink's target.
-    pub(crate) fn extras(&self, ino: Ino) -> Result<Xattrs> {
+    pub fn extras(&self, ino: Ino) -> Result<Xattrs> {
         let mut extras = Xattrs::new();
         let read = |rest: &[u8], value: &[u8]| {
             Ok((rest[..rest.len().saturating_sub(2)].to_vec(), value.to_vec()))
@@ -177,6 +201,11 @@ impl View {
         };
         self.read(ino, 0..size, &mut emit).and_then(|()| emit(size, &[])).context(|| path)?;
         Ok(size)
+    }
+
+    /// Whether both are one stored tree.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.tree.top().is_some_and(|top| other.tree.is(top))
     }
 
     /// Tells damage from data that a later commit has freed under this view.

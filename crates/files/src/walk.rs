@@ -2,9 +2,9 @@
 
 use caligo_report::Result;
 
-use crate::item::{Entry, Ino, Kind};
+use crate::item::{Entry, Ino, Kind, ROOT};
 use crate::path::VaultPath;
-use crate::view::View;
+use crate::view::{FIRST_SHOWN, View};
 
 type Entries = Box<dyn Iterator<Item = Result<(Vec<u8>, Entry)>> + Send>;
 
@@ -26,6 +26,7 @@ pub struct Walk {
     open: Vec<(Ino, Entries)>,
     next_dir: Option<Ino>,
     start_depth: usize,
+    first_name: &'static [u8],
     path: VaultPath,
 }
 
@@ -37,8 +38,14 @@ impl View {
             open: Vec::new(),
             next_dir: Some(dir),
             start_depth: path.names().len(),
+            first_name: FIRST_SHOWN,
             path: path.clone(),
         }
+    }
+
+    /// Walks the whole tree, hidden names included.
+    pub(crate) fn walk_all(&self) -> Walk {
+        Walk { first_name: b"", ..self.walk(ROOT, &VaultPath::default()) }
     }
 }
 
@@ -59,7 +66,7 @@ impl Iterator for Walk {
 
     fn next(&mut self) -> Option<Result<Visit>> {
         if let Some(dir) = self.next_dir.take() {
-            self.open.push((dir, Box::new(self.view.entries(dir, b""))));
+            self.open.push((dir, Box::new(self.view.all_entries(dir, self.first_name))));
         }
         loop {
             let depth = self.open.len();

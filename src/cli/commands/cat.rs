@@ -24,8 +24,10 @@ impl Cat {
         session.has_reported = true;
         session.options.reading = self.state.reading();
         let (vault, snapshot) = (session.open()?, self.state.snapshot.as_deref());
-        self.paths
+        let written = self
+            .paths
             .iter()
-            .try_for_each(|path| vault.read_from(path, snapshot, &mut session.out).map(drop))
+            .try_for_each(|path| vault.read_from(path, snapshot, &mut session.out).map(drop));
+        session.out.unless_closed(written)
     }
 }

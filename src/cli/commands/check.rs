@@ -44,7 +44,11 @@ impl Check {
             "repairs": repaired.steps,
             "lost": repaired.lost.iter().map(to_json).collect::<Value>(),
         });
-        session.report(json, lines.join("\n"))?;
+        if repair || accept_rollback {
+            session.report_change(json, lines.join("\n"), repaired.committed)?;
+        } else {
+            session.report(json, lines.join("\n"))?;
+        }
 
         let Some(kind) = worst(report.problems.iter().map(|it| &it.error)) else { return Ok(()) };
         let advice = match kind {

@@ -60,7 +60,7 @@ impl Ls {
         } else if listed.is_ok() {
             session.report(json!([]), "")?;
         }
-        listed.and_then(|()| session.fail_for(&problems, "listed"))
+        session.out.unless_closed(listed).and_then(|()| session.fail_for(&problems, "listed"))
     }
 
     fn print(&self, out: &mut Output, entry: &Entry) -> io::Result<()> {

@@ -24,17 +24,24 @@ pub struct FolderStore {
     clock: Arc<dyn Clock>,
     root: PathBuf,
     drafts: Option<PathBuf>,
+    landmarks: Vec<&'static str>,
 }
 
 impl FolderStore {
     /// The store at `root`. Nothing is created until the first write.
     pub fn new(disk: Arc<dyn Disk>, clock: Arc<dyn Clock>, root: impl Into<PathBuf>) -> Self {
-        Self { disk, clock, root: root.into(), drafts: None }
+        Self { disk, clock, root: root.into(), drafts: None, landmarks: Vec::new() }
     }
 
     /// Prepares files in `dir`, out of the sync client's sight, where the file system allows.
     pub fn with_drafts_in(self, dir: impl Into<PathBuf>) -> Self {
         Self { drafts: Some(dir.into()), ..self }
+    }
+
+    /// Adopts files only while one of these folders is in the store. Otherwise its disk is gone,
+    /// or it was moved, and files that were put here would be lost.
+    pub fn with_landmarks(self, folders: impl IntoIterator<Item = &'static str>) -> Self {
+        Self { landmarks: folders.into_iter().collect(), ..self }
     }
 
     fn path(&self, name: &str) -> io::Result<PathBuf> {
@@ -63,6 +70,8 @@ impl FolderStore {
     fn sync_names<'a>(&self, blobs: impl IntoIterator<Item = &'a Path>) -> io::Result<()> {
         let above = blobs.into_iter().flat_map(|blob| folder_of(blob).ancestors());
         let folders: BTreeSet<_> = above.filter(|folder| folder.starts_with(&self.root)).collect();
+        // The folder around the store need not be ours to open.
+        let _ = self.root.parent().map(|around| self.disk.sync_dir(around));
         folders.into_iter().try_for_each(|folder| self.disk.sync_dir(folder))
     }
 
@@ -158,6 +167,10 @@ impl Store for FolderStore {
     }
 
     fn adopt(&self, disk: &dyn Disk, files: &[(String, PathBuf)]) -> io::Result<()> {
+        let is_there = |folder: &&str| self.disk.info(&self.root.join(folder)).is_ok();
+        if !self.landmarks.is_empty() && !self.landmarks.iter().any(is_there) {
+            return Err(io::Error::new(ErrorKind::NotFound, "the folder is gone"));
+        }
         let mut targets = Vec::new();
         for (name, path) in files {
             let target = self.path(name)?;

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use caligo_host::map_in_parallel;
 use caligo_records::{Finding, Takeover};
-use caligo_report::{Error, Result, Stage, error, fail};
+use caligo_report::{Error, ErrorKind, Result, Stage, error, fail};
 
 use crate::fault::Fault;
 use crate::folder::{Stray, slot_name};
-use crate::journal::Action;
+use crate::journal::{Action, Op};
 use crate::knowledge::Knowledge;
 use crate::plan::Batch;
 use crate::read::Place;
@@ -50,7 +50,13 @@ impl SyncEngine {
         // Stamps are only hints, and a check trusts none of them.
         self.known.lock().folder.files.values_mut().for_each(|file| file.stamp = None);
         self.refresh()?;
-        let known = self.known.lock();
+        let mut known = self.known.lock();
+        let is_spoilt = |op: &Op| {
+            op.value
+                .read(&self.context.journal_key)
+                .is_err_and(|it| it.kind() == ErrorKind::Damaged)
+        };
+        known.journal.has_bad_value = known.is_writer && known.journal.ops().iter().any(is_spoilt);
         let view = &known.view;
         let mut survey = Survey {
             general: Vec::from_iter(view.rollback.clone()),
@@ -61,7 +67,8 @@ impl SyncEngine {
         if known.is_writer && known.journal_is_damaged() {
             survey.general.push(error!(
                 Damaged,
-                "this device's journal is damaged: changes that were not published yet are lost"
+                "this device's journal is damaged. `get` may still save some of what is pending, and \
+                 `--allow-old` reads what is published; a repair gives up all that is pending"
             ));
         }
         let sound = view.tables.iter().filter(|(slot, _)| !view.faults.contains_key(slot));

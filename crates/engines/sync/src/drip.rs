@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use caligo_report::Result;
+use caligo_report::{Error, ErrorKind, Result};
 
 use crate::stage::create_blanks;
 use crate::write::STOP_POLL;
@@ -37,10 +37,24 @@ enum Wake {
 impl SyncEngine {
     /// Publishes an epoch every `interval`, and returns how many. It leaves the pace at `Queue`.
     pub fn drip(&self, interval: Duration, limit: DripLimit) -> Result<u64> {
+        self.run(interval, limit, |_| false)
+    }
+
+    /// Drips until it is told to stop. An error for which `may_pass` holds is told of, and costs a tick.
+    pub fn drip_despite(&self, interval: Duration, may_pass: fn(&Error) -> bool) -> Result<u64> {
+        self.run(interval, DripLimit::default(), may_pass)
+    }
+
+    fn run(
+        &self,
+        interval: Duration,
+        limit: DripLimit,
+        may_pass: fn(&Error) -> bool,
+    ) -> Result<u64> {
         Settings::check_drip_time(interval)?;
         self.check_writable()?;
         self.set_pace(Pace::Steady);
-        let outcome = self.tick(interval, limit);
+        let outcome = self.tick(interval, limit, may_pass);
         self.set_pace(Pace::Queue);
         let flushed = self.flush();
         outcome.and_then(|epochs| flushed.map(|_| epochs))
@@ -48,24 +62,51 @@ impl SyncEngine {
 
     /// Has a running drip publish all changes so far in a burst, and waits for that.
     pub fn catch_up(&self) -> Result<()> {
+        self.trouble.lock().take();
         self.wants_burst.store(true, Relaxed);
         self.wait_until_published()
     }
 
-    fn tick(&self, interval: Duration, limit: DripLimit) -> Result<u64> {
+    /// Why a running drip could not publish on its last tick, if it could not.
+    pub fn drip_trouble(&self) -> Option<Error> {
+        self.trouble.lock().clone()
+    }
+
+    fn tick(
+        &self,
+        interval: Duration,
+        limit: DripLimit,
+        may_pass: fn(&Error) -> bool,
+    ) -> Result<u64> {
         let (mut tick, mut epochs) = (Instant::now(), 0);
         create_blanks(&self.context)?;
         while limit.epochs != Some(epochs)
             && (!limit.until_drained || self.known.lock().has_unpublished())
         {
             tick += interval;
-            match self.serve(&mut tick, interval)? {
-                Wake::OnTime => epochs += 1,
-                Wake::ToStop => break,
-                Wake::ToBurst => {
-                    self.burst(true)?;
+            let served = match self.serve(&mut tick, interval) {
+                Ok(Wake::OnTime) => Ok(1),
+                Ok(Wake::ToStop) => break,
+                Ok(Wake::ToBurst) => {
+                    let burst = self.burst(true).and_then(|()| create_blanks(&self.context));
                     tick = Instant::now();
-                    create_blanks(&self.context)?;
+                    burst.map(|()| 0)
+                }
+                Err(error) => Err(error),
+            };
+            let known = std::mem::replace(&mut *self.trouble.lock(), served.clone().err());
+            match served {
+                Ok(published) => epochs += published,
+                Err(error) if error.kind() == ErrorKind::Interrupted => break,
+                Err(error) if !may_pass(&error) => return Err(error),
+                Err(error) => {
+                    if known.as_ref() != Some(&error) {
+                        self.context
+                            .device
+                            .progress
+                            .notice(&format!("the drip cannot publish, and keeps trying: {error}"));
+                    }
+                    let _ = self.count_missed_ticks(1);
                 }
             }
         }

@@ -7,7 +7,7 @@ use caligo_crypto::MasterKey;
 use caligo_records::{
     Finding, Limits, NewRecord, Record, RecordId, Records, Swap, Takeover, Upkeep, Usage, Version,
 };
-use caligo_report::{Result, fail};
+use caligo_report::{Error, Result, fail};
 use caligo_store::Store;
 use parking_lot::{Condvar, Mutex};
 
@@ -70,6 +70,8 @@ pub struct SyncEngine {
     pub(crate) burst_epochs: AtomicU64,
     /// Whether the user has asked the drip to catch up.
     pub(crate) wants_burst: AtomicBool,
+    pub(crate) callers_wait: AtomicBool,
+    pub(crate) trouble: Mutex<Option<Error>>,
 }
 
 impl SyncEngine {
@@ -115,6 +117,8 @@ impl SyncEngine {
             drained: Condvar::new(),
             burst_epochs: AtomicU64::new(0),
             wants_burst: AtomicBool::new(false),
+            callers_wait: AtomicBool::new(false),
+            trouble: Mutex::default(),
         };
         engine.refresh()?;
         Ok(engine)

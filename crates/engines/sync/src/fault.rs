@@ -5,7 +5,7 @@ use caligo_report::{Error, error};
 use crate::folder::slot_name;
 use crate::{Epoch, SlotNumber};
 
-pub const ROLLBACK_ADVICE: &str = "If an old copy was restored on purpose, read it with \
+pub const ROLLBACK_ADVICE: &str = "If an old copy of the whole folder was restored on purpose, read it with \
     `--allow-old`, or keep it with `caligo check --accept-rollback`";
 const REPAIR_ADVICE: &str = "run `caligo check`";
 

@@ -95,7 +95,11 @@ impl Knowledge {
             return self.derive_for_salvage(context);
         }
         self.view = if self.is_writer && !self.staged.is_empty() {
-            View::derive(context, &self.folder.with(self.staged.values()), own)
+            // The staged files are new, and would hide that the folder has gone back.
+            let released = self.state.as_ref().map(|state| &state.released);
+            let rollback = View::derive(context, &self.folder, released).rollback;
+            let view = View::derive(context, &self.folder.with(self.staged.values()), own);
+            View { rollback: rollback.or(view.rollback), ..view }
         } else if self.is_writer {
             View::derive(context, &self.folder, own)
         } else {
@@ -114,7 +118,11 @@ impl Knowledge {
         for stray in self.folder.strays(context)? {
             let head = &stray.table.head;
             let present = self.folder.files.get(&head.slot).filter(|file| file.flaw.is_none());
-            let age = |table: &Arc<Table>| (table.head.term(), table.head.epoch);
+            let own = self.state.as_ref().filter(|_| self.reading == Reading::Unpublished);
+            let age = |table: &Arc<Table>| {
+                let term = table.head.term();
+                (own.is_some_and(|own| own.committed.term() == term), term, table.head.epoch)
+            };
             if present
                 .and_then(|file| file.table.as_ref())
                 .is_none_or(|it| age(it) < age(&stray.table))
@@ -174,7 +182,7 @@ impl Knowledge {
         let shown = self.view.as_anchor();
         let is_news =
             shown.epoch > 0 && self.anchor().is_none_or(|anchor| anchor.age() < shown.age());
-        if is_news && !self.is_writer && self.obstacle.is_none() && self.view.faults.is_empty() {
+        if is_news && !self.is_writer && self.obstacle.is_none() {
             match shown.save(context) {
                 Ok(()) => self.seen = Some(shown),
                 Err(error) => context.device.progress.notice(&format!(

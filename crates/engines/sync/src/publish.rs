@@ -150,6 +150,7 @@ impl SyncEngine {
             if self.pace() != Pace::Steady || self.context.device.progress.should_stop() {
                 fail!(NotNow, "the drip stopped before everything was published");
             }
+            self.drip_trouble().map_or(Ok(()), Err)?;
             self.drained.wait_for(&mut known, STOP_POLL);
         }
         Ok(())

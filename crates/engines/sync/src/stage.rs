@@ -121,20 +121,23 @@ pub struct Release {
     pub age: (Term, Epoch),
     pub may_replace_bad_files: bool,
     files: Vec<StagedSlot>,
-    stamps: BTreeMap<SlotNumber, u128>,
+    /// Each slot's stamp and age when the folder was last scanned.
+    scanned: BTreeMap<SlotNumber, (u128, Option<(Term, Epoch)>)>,
 }
 
 impl Release {
     /// The staged batch, if there is one.
     pub fn of(known: &Knowledge) -> Option<Self> {
         let state = known.state.as_ref().filter(|state| !state.staged.is_empty())?;
-        let stamps =
-            known.folder.files.iter().filter_map(|(slot, file)| Some((*slot, file.stamp?)));
+        let scanned = known.folder.files.iter().filter_map(|(slot, file)| {
+            let age = file.table.as_ref().map(|table| (table.head.term(), table.head.epoch));
+            Some((*slot, (file.stamp?, age)))
+        });
         Some(Self {
             age: state.committed.age(),
             may_replace_bad_files: state.staged_repair,
             files: state.staged.clone(),
-            stamps: stamps.collect(),
+            scanned: scanned.collect(),
         })
     }
 
@@ -151,19 +154,33 @@ impl Release {
 
     fn check_folder(&self, context: &Context) -> Result<()> {
         let listing = context.store.list(LANE).context(|| "listing the vault's folder")?;
-        for blob in &listing {
-            let is_news = slot_number(&blob.name)
-                .is_some_and(|slot| self.stamps.get(&slot) != Some(&blob.stamp));
-            if is_news
+        let mut gone = self.scanned.len();
+        for (slot, blob) in listing.iter().filter_map(|blob| Some((slot_number(&blob.name)?, blob)))
+        {
+            let scanned = self.scanned.get(&slot);
+            gone -= usize::from(scanned.is_some());
+            if scanned.is_none_or(|(stamp, _)| *stamp != blob.stamp)
                 && let Ok(table) =
                     read_table(&context.slot_key, |range| context.store.read(&blob.name, range))?
-                && (table.head.term(), table.head.epoch) > self.age
             {
-                fail!(
-                    NotAllowed,
-                    "another device has taken over; `caligo takeover` takes the vault back"
-                );
+                let age = (table.head.term(), table.head.epoch);
+                if age > self.age {
+                    fail!(
+                        NotAllowed,
+                        "another device has taken over; `caligo takeover` takes the vault back"
+                    );
+                }
+                if scanned.is_some_and(|(_, known)| *known > Some(age)) {
+                    fail!(
+                        RolledBack,
+                        "slot {} was rolled back just now; run `caligo check`",
+                        blob.name
+                    );
+                }
             }
+        }
+        if gone > 1 {
+            fail!(NotNow, "{gone} slots have just gone from the vault's folder; bring them back");
         }
         if self.may_replace_bad_files {
             return Ok(());

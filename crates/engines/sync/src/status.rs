@@ -3,6 +3,7 @@
 use caligo_report::{Error, count};
 use serde::{Deserialize, Serialize};
 
+use crate::view::Trusted;
 use crate::{Settings, SyncEngine};
 
 /// The state of a vault's folder, as this device sees it.
@@ -91,6 +92,15 @@ impl SyncEngine {
         }
         if known.is_writer && known.journal_is_damaged() {
             warnings.push("this device's journal is damaged, so recent changes are missing; run `caligo check`".into());
+        }
+        let has_void_pieces =
+            |it: &Trusted| it.table.pieces.iter().any(|piece| piece.version > it.bound.position);
+        if known.is_writer && known.view.tables.values().any(has_void_pieces) {
+            warnings.push(
+                "changes by the previous writer arrived after this device took over, and will be overwritten; \
+                 `caligo get --unpublished` on that device saves them"
+                    .into(),
+            );
         }
         if known.stranded_changes() > 0 && !known.shows_own_work() {
             warnings.push(

@@ -22,8 +22,8 @@ use crate::view::{Trusted, View};
 use crate::{Pace, SlotNumber, SyncEngine};
 
 const CHOICES: &str = "Let the folder finish syncing, and the last writer finish publishing. If that \
-    will never happen, `takeover --drop-unfinished` goes back to the newest whole state, and \
-    `takeover --keep-newest` gives up only what is missing";
+    will never happen, `takeover --keep-newest` gives up only what is missing, and \
+    `takeover --drop-unfinished` all that came after the newest whole state";
 
 impl Knowledge {
     /// Changes that this device accepted as the writer, and that the vault went on without.
@@ -169,6 +169,13 @@ impl SyncEngine {
         let went_back = |fault: &Fault| matches!(fault, Fault::RolledBack { .. });
         if known.view.rollback.is_none() && !known.view.faults.values().any(went_back) {
             return Ok(Vec::new());
+        }
+        // An old folder that was copied over a new one leaves new slots, but not just one old one.
+        if known.view.rollback.is_none() && known.view.faults.len() == 1 {
+            fail!(
+                RolledBack,
+                "only one slot went back, and going back with it would lose far more; run `caligo check --repair`"
+            );
         }
         let mut folder = Folder::default();
         folder.scan(&self.context)?;

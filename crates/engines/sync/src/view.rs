@@ -183,7 +183,8 @@ impl View {
             return Some(error!(
                 RolledBack,
                 "the vault was rolled back: this device has seen epoch {}, and \"{}\" took over from epoch {}, \
-                 without the changes in between. {ROLLBACK_ADVICE}",
+                 without the changes in between. If this device wrote them, `get --unpublished` reads them. \
+                 {ROLLBACK_ADVICE}",
                 anchor.epoch,
                 caligo_report::escape(label.as_bytes()),
                 term.base.epoch,
@@ -235,7 +236,9 @@ impl View {
                 return Some(Error::new(fault.kind(), message));
             }
         }
-        (!self.is_whole).then(|| {
+        // Without its first state, a vault would look empty.
+        let awaits_first = self.mark == Mark::default() && self.marks.last() > Some(&self.mark);
+        (!self.is_whole || awaits_first).then(|| {
             error!(
                 NotNow,
                 "still syncing: {}. If it is lost for good, use `get --salvage`",

@@ -1,6 +1,7 @@
 //! Accepting changes into the journal. What it accepts, the slots have room for.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use caligo_records::{NewRecord, RecordId, Swap, Version};
@@ -19,7 +20,9 @@ pub const STOP_POLL: Duration = Duration::from_millis(50);
 impl SyncEngine {
     pub(crate) fn write(&self, records: &[NewRecord]) -> Result<()> {
         self.check_access()?;
-        self.make_room_in_journal()?;
+        if !self.callers_wait.load(Relaxed) {
+            self.wait_for_room()?;
+        }
         let mut known = self.known.lock();
         let mut in_batch = HashSet::new();
         let changes: Vec<_> = (records.iter())
@@ -105,7 +108,14 @@ impl SyncEngine {
         Ok(())
     }
 
-    fn make_room_in_journal(&self) -> Result<()> {
+    /// From now on `put` never waits, for callers that hold locks then. They call
+    /// [`wait_for_room`](Self::wait_for_room) before they take them.
+    pub fn let_callers_wait(&self) {
+        self.callers_wait.store(true, Relaxed);
+    }
+
+    /// Returns once the journal is below its limit, in the way that the [`Pace`] says.
+    pub fn wait_for_room(&self) -> Result<()> {
         let (limit, progress) = (self.context.device.journal_limit, &self.context.device.progress);
         let mut has_waited = false;
         loop {

@@ -150,6 +150,12 @@ impl Tree {
         self.root.as_ref().map(Child::link) == top.map(|top| Some(top.link))
     }
 
+    /// The stored tree that this is, unless it has been changed.
+    pub fn top(&self) -> Option<Option<Top>> {
+        let Some(root) = &self.root else { return Some(None) };
+        root.link().map(|link| Some(Top { link, height: self.height }))
+    }
+
     /// Gives every changed node to `write`, children first.
     pub fn store(
         &mut self,

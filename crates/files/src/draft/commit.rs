@@ -17,6 +17,8 @@ const MAX_SNAPSHOT_NAME_LEN: usize = 255;
 #[derive(Clone, Copy)]
 pub(crate) enum Intent<'a> {
     Files,
+    /// Leaves a mark. The caller has admitted each change, and merges by itself.
+    Marked,
     /// Gives way to any other writer, since a merge would take moved data for changed data.
     Repack,
     AddSnapshot {
@@ -66,23 +68,32 @@ impl Draft {
     }
 
     pub(crate) fn commit_as(&mut self, intent: Intent) -> Result<()> {
+        if !self.try_commit_as(intent)? {
+            fail!(NotNow, "another command changed the vault meanwhile; try again");
+        }
+        Ok(())
+    }
+
+    /// `false` if `intent` gives way to a commit that came first.
+    pub(super) fn try_commit_as(&mut self, intent: Intent) -> Result<bool> {
+        let mark = matches!(intent, Intent::Marked).then(caligo_crypto::random);
         let ledger = loop {
             self.flush()?;
             let root = self.files.root()?;
             let has_moved = match intent {
-                Intent::Repack => root.ledger.tree != self.base,
+                Intent::Repack | Intent::Marked => root.ledger.tree != self.base,
                 Intent::Recount(_) => root.ledger.generation != self.view.generation,
                 _ => false,
             };
             if has_moved {
-                fail!(NotNow, "another command changed the vault meanwhile; try again");
+                return Ok(false);
             }
             if root.ledger.tree != self.base {
                 self.rebase(root.ledger.tree)?;
                 self.flush()?;
             }
             let ledger = self.next_ledger(&root, intent)?;
-            if self.pen.commit(&ledger)? {
+            if self.pen.commit(&ledger, mark)? {
                 break ledger;
             }
         };
@@ -90,7 +101,7 @@ impl Draft {
             (ledger.tree, ledger.tree.into(), ledger.generation);
         // The commit stands whether or not this works, and the next writer tries again.
         let _ = self.files.root().and_then(|root| self.pen.sweep(&root));
-        Ok(())
+        Ok(true)
     }
 
     fn next_ledger(&mut self, root: &Root, intent: Intent) -> Result<Ledger> {
@@ -115,10 +126,12 @@ impl Draft {
             _ => {}
         }
         let Books { mut ledger, snapshots, mut freed } = books;
-        self.check_capacity(&root.ledger, &ledger)?;
+        if !matches!(intent, Intent::Marked) {
+            self.check_capacity(&root.ledger, &ledger)?;
+        }
 
         let mut write = |value| self.pen.write_linked(value);
-        if !matches!(intent, Intent::Files | Intent::Repack) {
+        if !matches!(intent, Intent::Files | Intent::Marked | Intent::Repack) {
             ledger.set_snapshots(&snapshots.items, &shelf, &mut write)?;
             freed.counters.extend(snapshots.records);
         }

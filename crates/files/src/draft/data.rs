@@ -8,6 +8,7 @@ use super::Draft;
 use crate::item::{Extent, Ino, MAX_FILE_SIZE, Pack};
 use crate::key::Key;
 
+/// Refuses a length above [`MAX_FILE_SIZE`].
 pub fn check_file_size(len: u64) -> Result<()> {
     if len > MAX_FILE_SIZE {
         fail!(TooLarge, "a file may have at most {}", size(MAX_FILE_SIZE));

@@ -10,12 +10,12 @@ use crate::shelf::malformed;
 use crate::view::{View, Xattrs};
 
 /// Linux's own limit.
-const MAX_XATTR_LEN: usize = 64 << 10;
+pub const MAX_XATTR_LEN: usize = 64 << 10;
 const XATTR_PART_LEN: usize = 1024;
 
 impl View {
     /// A folder and those above it, up to the top or to one that has no name.
-    pub(crate) fn ancestors(&self, mut dir: Ino) -> Result<Vec<Ino>> {
+    pub fn ancestors(&self, mut dir: Ino) -> Result<Vec<Ino>> {
         let mut chain = vec![dir];
         while dir != ROOT {
             let inode = self.inode(dir)?;
@@ -55,9 +55,18 @@ impl Draft {
         Ok(new)
     }
 
+    /// A number that no inode has had, and that no other writer gets.
+    pub fn new_ino(&mut self) -> Result<Ino> {
+        self.pen.new_ino()
+    }
+
     /// Adds an inode that has no name yet. It must get one, or be destroyed, before a commit.
+    pub fn add(&mut self, ino: Ino, inode: Inode) -> Result<()> {
+        self.set(Key::Inode(ino), &inode.nameless())
+    }
+
     pub(crate) fn new_inode(&mut self, inode: Inode) -> Result<Ino> {
-        let ino = self.pen.new_ino()?;
+        let ino = self.new_ino()?;
         self.set(Key::Inode(ino), &inode).map(|()| ino)
     }
 
@@ -77,7 +86,7 @@ impl Draft {
     }
 
     /// Gives an inode a name that is free.
-    pub(crate) fn attach(&mut self, dir: Ino, name: &[u8], ino: Ino) -> Result<()> {
+    pub fn attach(&mut self, dir: Ino, name: &[u8], ino: Ino) -> Result<()> {
         let Inode { kind, .. } =
             self.update(ino, |inode| (inode.names, inode.parent) = (inode.names + 1, dir))?;
         self.update(dir, |dir| {
@@ -88,7 +97,7 @@ impl Draft {
     }
 
     /// Takes a name away, and leaves the inode even if it has no other.
-    pub(crate) fn detach(&mut self, dir: Ino, name: &[u8]) -> Result<(Ino, Inode)> {
+    pub fn detach(&mut self, dir: Ino, name: &[u8]) -> Result<(Ino, Inode)> {
         let entry = self
             .view
             .lookup(dir, name)?
@@ -103,7 +112,7 @@ impl Draft {
     }
 
     /// Removes every key of an inode.
-    pub(crate) fn destroy(&mut self, ino: Ino) -> Result<()> {
+    pub fn destroy(&mut self, ino: Ino) -> Result<()> {
         self.remove_below(&key::number(ino))
     }
 
@@ -146,7 +155,7 @@ impl Draft {
     }
 
     /// Replaces an inode's extended attributes, and under the empty name a symlink's target.
-    pub(crate) fn set_extras(&mut self, ino: Ino, extras: &Xattrs) -> Result<()> {
+    pub fn set_extras(&mut self, ino: Ino, extras: &Xattrs) -> Result<()> {
         if self.view.extras(ino)? == *extras {
             return Ok(());
         }

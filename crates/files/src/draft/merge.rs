@@ -25,6 +25,20 @@ pub enum Conflict {
     Kept(VaultPath),
 }
 
+impl std::fmt::Display for Conflict {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::BothKept(path) => {
+                write!(formatter, "two writers used one name, so one version is now {path}")
+            }
+            Self::Kept(path) => write!(
+                formatter,
+                "{path} was changed by one writer and removed by another, and is kept"
+            ),
+        }
+    }
+}
+
 type Name = (Ino, Vec<u8>);
 
 struct Merge<'a> {
@@ -291,7 +305,8 @@ impl Merge<'_> {
     }
 }
 
-fn same_content(left: &View, left_ino: Ino, right: &View, right_ino: Ino) -> Result<bool> {
+/// Whether two inodes hold the same, wherever it is stored.
+pub fn same_content(left: &View, left_ino: Ino, right: &View, right_ino: Ino) -> Result<bool> {
     let content = |view: &View, ino| -> Result<_> {
         let Inode { kind, size, device, .. } = view.inode(ino)?;
         let hashes = view.extents(ino, 0).map(|it| it.map(|(block, extent)| (block, extent.hash)));
@@ -333,10 +348,8 @@ impl View {
     fn name_of(&self, ino: Ino) -> Result<Name> {
         let parent = self.inode(ino)?.parent;
         let nearby =
-            self.entries(parent, b"").map(|it| it.map(|(name, entry)| ((parent, name), entry)));
-        let anywhere = self
-            .walk(ROOT, &VaultPath::default())
-            .map(|it| it.map(|it| ((it.dir, it.name), it.entry)));
+            self.all_entries(parent, b"").map(|it| it.map(|(name, entry)| ((parent, name), entry)));
+        let anywhere = self.walk_all().map(|it| it.map(|it| ((it.dir, it.name), it.entry)));
         let found =
             nearby.chain(anywhere).find(|it| !it.as_ref().is_ok_and(|(_, entry)| entry.ino != ino));
         Ok(found.ok_or_else(malformed)??.0)

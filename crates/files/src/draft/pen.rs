@@ -58,6 +58,8 @@ pub struct Pen {
     outbox_bytes: usize,
     /// Once a record is lost, nothing that may refer to it can be committed.
     failure: Option<Error>,
+    /// The job of the checkpoint that the last commit left, if it was asked to leave one.
+    pub mark: Option<Digest>,
 }
 
 pub fn without(counters: &Counters, removed: &Counters) -> Counters {
@@ -144,6 +146,7 @@ impl Pen {
             outbox: Vec::new(),
             outbox_bytes: 0,
             failure: None,
+            mark: None,
         };
         Ok((pen, root, checkpoint))
     }
@@ -270,19 +273,28 @@ impl Pen {
     }
 
     /// Makes `ledger` the vault's, unless another commit came first.
-    pub fn commit(&mut self, ledger: &Ledger) -> Result<bool> {
+    pub fn commit(&mut self, ledger: &Ledger, mark: Option<Digest>) -> Result<bool> {
         self.send()?;
+        let checkpoint = mark.map(|job| Checkpoint {
+            job,
+            base: ledger.tree,
+            tree: ledger.tree,
+            written: Counters::new(),
+            written_bytes: 0,
+            unfinished: None,
+        });
         let written = self.written.clone();
         let committed = self.amend(|root, mine| {
             (root.ledger.generation + 1 == ledger.generation).then(|| {
                 root.ledger = ledger.clone();
-                (mine.counters, mine.checkpoint) = (without(&mine.counters, &written), None);
+                (mine.counters, mine.checkpoint) =
+                    (without(&mine.counters, &written), checkpoint.clone());
                 mine.base_generation = ledger.generation;
             })
         });
         // If in doubt, they are not ours to delete. The root knows, and its word is acted on.
         if committed != Ok(None) {
-            (self.written, self.written_bytes) = (Counters::new(), 0);
+            (self.written, self.written_bytes, self.mark) = (Counters::new(), 0, mark);
         }
         Ok(committed?.is_some())
     }

@@ -7,6 +7,7 @@ use caligo_report::Result;
 use super::{Draft, Intent};
 use crate::item::{Extent, Pack};
 use crate::key::Key;
+use crate::ledger::Totals;
 use crate::shelf::{Counter, decode};
 
 type Members = Vec<(Vec<u8>, Extent)>;
@@ -38,11 +39,14 @@ impl Draft {
         if self.view.tree.is(self.base) { Ok(()) } else { self.commit_as(Intent::Repack) }
     }
 
+    pub(super) fn tolerated_slack(&self, totals: Totals) -> u64 {
+        (totals.used() / 5).max(2 * self.view.block_size()).min(self.pen.limits.headroom / 4)
+    }
+
     /// The emptiest packs, if there is enough slack to pay for reading the whole tree.
     fn choose_packs(&self) -> Result<Vec<(Counter, Pack)>> {
         let ledger = self.files.root()?.ledger;
-        let (mut slack, block) = (ledger.totals.slack, self.view.block_size());
-        let tolerated = (ledger.totals.used() / 5).max(2 * block).min(self.pen.limits.headroom / 4);
+        let (mut slack, tolerated) = (ledger.totals.slack, self.tolerated_slack(ledger.totals));
         if slack <= tolerated || ledger.tree != self.base {
             return Ok(Vec::new());
         }

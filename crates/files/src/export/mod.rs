@@ -30,6 +30,8 @@ const BYTES_PER_JOB: u64 = 4 << 20;
 pub struct Export {
     /// Whether to replace what is in the way.
     pub force: bool,
+    /// The device and inode numbers of a folder that nothing may go into.
+    pub forbidden: Option<(u64, u64)>,
 }
 
 /// What was written out.
@@ -88,6 +90,7 @@ impl Files {
             view: view.clone(),
             host: self.host.clone(),
             force: export.force,
+            forbidden: export.forbidden,
             report: Mutex::default(),
         });
         let (parent, name) =

@@ -34,6 +34,7 @@ pub struct Placer {
     pub view: View,
     pub host: Host,
     pub force: bool,
+    pub forbidden: Option<(u64, u64)>,
     pub report: Mutex<Exported>,
 }
 
@@ -159,6 +160,13 @@ impl Placer {
             Err(errno) => (Err(errno), false),
         };
         let fd = fd.map_err(os_error)?;
+        if !is_new && fs::fstat(&fd).is_ok_and(|it| Some((it.st_dev, it.st_ino)) == self.forbidden)
+        {
+            fail!(
+                Invalid,
+                "the vault's own folder is there, and the provider would read what went into it"
+            );
+        }
         let is_empty = || fs::Dir::read_from(&fd).is_ok_and(|mut entries| entries.nth(2).is_none());
         let is_ours = is_new || (ino != ROOT && (self.force || is_empty()));
         if is_ours && !is_new {
@@ -236,9 +244,23 @@ impl Placer {
     }
 
     fn write_file(&self, folder: &Folder, name: &str, ino: Ino, inode: Inode) -> Result<()> {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let open = |name, flags| {
+            fs::openat(
+                &folder.fd,
+                name,
+                flags | OFlags::WRONLY | OFlags::CLOEXEC,
+                Mode::RUSR | Mode::WUSR,
+            )
+        };
+        // A file that takes a while has no name meanwhile, so that a crash leaves none of it behind.
+        let can_be_nameless =
+            inode.stored > STRETCH_BYTES / 8 && Path::new("/proc/self/fd").exists();
+        let nameless = can_be_nameless.then(|| open(".", OFlags::TMPFILE).ok()).flatten();
+        let is_nameless = nameless.is_some();
         let file = File::from(
-            fs::openat(&folder.fd, name, flags, Mode::RUSR | Mode::WUSR).map_err(os_error)?,
+            nameless
+                .map_or_else(|| open(name, OFlags::CREATE | OFlags::EXCL), Ok)
+                .map_err(os_error)?,
         );
         let has_holes = inode.stored + (PAGE as u64) <= inode.size;
         let stretch = if has_holes { inode.size } else { STRETCH_BYTES };
@@ -248,6 +270,11 @@ impl Placer {
         })?;
         if ends.into_iter().max().unwrap_or(0) < inode.size {
             file.truncate(inode.size)?;
+        }
+        if is_nameless {
+            let by_handle = format!("/proc/self/fd/{}", file.as_raw_fd());
+            fs::linkat(fs::CWD, by_handle, &folder.fd, name, AtFlags::SYMLINK_FOLLOW)
+                .map_err(os_error)?;
         }
         self.set_attributes(file.as_fd(), ino, inode)
     }

@@ -13,6 +13,7 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, SeekFrom, Stat};
 use rustix::io::Errno;
 
 use super::source::{Blocks, Item, Source, Start};
+use crate::draft::MAX_XATTR_LEN;
 use crate::item::{Attributes, Inode, Kind, Time};
 use crate::view::Xattrs;
 
@@ -57,6 +58,9 @@ impl LocalFiles {
 fn start(path: &Path) -> Result<Start<LocalDir>> {
     let real = match (path.canonicalize(), path.symlink_metadata()) {
         (Ok(real), _) => real,
+        (Err(_), Ok(_)) if path.exists() => {
+            fail!(Invalid, "a pipe cannot be stored; save what it gives in a file")
+        }
         (Err(_), Ok(_dangling)) => std::path::absolute(path)?,
         (_, Err(error)) if error.kind() == std::io::ErrorKind::NotFound => {
             fail!(NotFound, "no such file or folder")
@@ -117,16 +121,16 @@ fn fingerprint(stat: &Stat) -> u128 {
     u128::from(stat.st_ino) << 64 | u128::from(changed.as_nanos() as u64)
 }
 
-/// Calls `read` for the length, and then for the bytes.
+/// Most files have no attributes or short ones, so a small buffer is tried first.
 fn read_sized(
     read: impl Fn(&mut [u8]) -> rustix::io::Result<usize>,
 ) -> rustix::io::Result<Vec<u8>> {
-    let mut bytes = vec![0; read(&mut [])?];
-    if !bytes.is_empty() {
-        let len = read(&mut bytes)?;
-        bytes.truncate(len);
-    }
-    Ok(bytes)
+    let with_room = |room| {
+        let mut bytes = vec![0; room];
+        read(&mut bytes).map(|len| bytes[..len].to_vec())
+    };
+    with_room(256)
+        .or_else(|errno| if errno == Errno::RANGE { with_room(MAX_XATTR_LEN) } else { Err(errno) })
 }
 
 impl Source for LocalFiles {
@@ -216,6 +220,10 @@ impl LocalBlocks {
         }
         let len = self.block_size.min(size.saturating_sub(block * self.block_size)) as usize;
         if len == 0 {
+            // Files such as those in /proc claim to be empty.
+            if size == 0 && !self.file.read_at(0, 1)?.is_empty() {
+                fail!(Io, "it is longer than it says");
+            }
             return self.check_unchanged().map(|()| None);
         }
         let bytes = self.file.read_at(block * self.block_size, len)?;

@@ -1,12 +1,10 @@
 //! Walks a source beside the vault's tree, and decides what happens to each name.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 
 use caligo_report::{Error, Result, error, fail};
-use globset::GlobSet;
 
+use super::filter::Filter;
 use super::source::{Item, Source, Start};
 use super::store::{Slot, Storing};
 use super::{Change, Import, Imported, ListChange};
@@ -40,7 +38,7 @@ pub struct Mirror<'a, S: Source> {
     files: &'a Files,
     source: &'a S,
     import: &'a Import,
-    excludes: GlobSet,
+    filter: Filter,
     target: Target<'a>,
     path: VaultPath,
     /// The inodes of sources that have several names.
@@ -68,7 +66,7 @@ impl<'a, S: Source> Mirror<'a, S> {
             files,
             source,
             import,
-            excludes: import.globs()?,
+            filter: Filter::new(&import.excludes)?,
             target,
             path: import.to.clone(),
             links,
@@ -93,8 +91,12 @@ impl<'a, S: Source> Mirror<'a, S> {
             (None, Target::Plan { .. }) => None,
         };
         for Start { dir, name, stored_as } in starts {
+            self.filter.start_at(self.source.show(dir, name), stored_as.is_some());
             match stored_as {
-                Some(stored_as) => self.visit(dir, name, folder, stored_as)?,
+                Some(stored_as) => match self.check_start(dir, name, folder, stored_as) {
+                    Ok(()) => self.visit(dir, name, folder, stored_as)?,
+                    refusal => self.note_failure(refusal, dir, name)?,
+                },
                 None => {
                     let outcome = self
                         .source
@@ -106,6 +108,27 @@ impl<'a, S: Source> Mirror<'a, S> {
             }
         }
         Ok(self.report)
+    }
+
+    /// The user named this source, so it must not come to nothing without a word.
+    fn check_start(
+        &self,
+        dir: &S::Dir,
+        name: &[u8],
+        folder: Option<Ino>,
+        stored_as: &[u8],
+    ) -> Outcome<()> {
+        let item = self.source.describe(dir, name).map_err(Failure::Source)?;
+        let old = folder.map(|folder| self.view().lookup(folder, stored_as)).transpose()?.flatten();
+        Err(Failure::Source(if self.import.forbidden.contains(&item.identity) {
+            error!(Invalid, "it belongs to the vault itself")
+        } else if item.inode.kind == Kind::Symlink && old.is_some_and(|it| it.kind != Kind::Symlink)
+        {
+            // Its disk may only be unplugged.
+            error!(NotFound, "this symlink leads nowhere, so what the vault has is kept")
+        } else {
+            return Ok(());
+        }))
     }
 
     fn note_failure(&mut self, outcome: Outcome<()>, dir: &S::Dir, name: &[u8]) -> Result<()> {
@@ -141,17 +164,18 @@ impl<'a, S: Source> Mirror<'a, S> {
         let outcome =
             if self.is_excluded() { Ok(()) } else { self.mirror(dir, name, folder, stored_as) };
         self.path.truncate(self.path.names().len() - 1);
+        if let (Err(Failure::Source(_)), Target::Store(storing), Some(folder)) =
+            (&outcome, &mut self.target, folder)
+            && S::IS_COPIED_EXACTLY
+            && storing.draft.view().lookup(folder, stored_as)?.is_some()
+        {
+            storing.draft.remove_tree(folder, stored_as)?;
+        }
         self.note_failure(outcome, dir, name)
     }
 
-    /// A glob may match the name, or the path from the source on, or from inside it.
     fn is_excluded(&self) -> bool {
-        let names = &self.path.names()[self.import.to.names().len()..];
-        let matches =
-            |names: &[Vec<u8>]| self.excludes.is_match(OsStr::from_bytes(&names.join(&b'/')));
-        !self.excludes.is_empty()
-            && (matches(names)
-                || names.len() > 1 && (matches(&names[1..]) || matches(&names[names.len() - 1..])))
+        self.filter.excludes(&self.path.names()[self.import.to.names().len()..])
     }
 
     fn mirror(
@@ -175,16 +199,17 @@ impl<'a, S: Source> Mirror<'a, S> {
         let old = entry
             .map(|entry| self.view().inode(entry.ino).map(|inode| (entry.ino, inode)))
             .transpose()?;
-        if let Some((_, inode)) = old
-            && (inode.kind == Kind::Dir
-                && inode.size > 0
-                && item.inode.kind != Kind::Dir
-                && !self.import.delete)
+        if old.is_some_and(|(_, it)| it.kind == Kind::Dir && it.size > 0)
+            && item.inode.kind != Kind::Dir
         {
-            return Err(Failure::Source(error!(
-                IsADirectory,
-                "{} is a folder in the vault; `--delete` replaces it", self.path
-            )));
+            if !self.import.delete {
+                let refusal = error!(
+                    IsADirectory,
+                    "{} is a folder in the vault; `--delete` replaces it", self.path
+                );
+                return Err(Failure::Source(refusal));
+            }
+            self.count(Some(Change::Remove));
         }
         let slot = Slot { folder, name: stored_as, old };
         if item.inode.kind == Kind::Dir {
@@ -215,29 +240,59 @@ impl<'a, S: Source> Mirror<'a, S> {
 
     fn entries(&mut self, dir: &S::Dir, folder: Option<Ino>) -> Outcome<()> {
         let names = self.source.names(dir).map_err(Failure::Source)?;
-        if let Some(folder) = folder.filter(|_| self.import.delete) {
-            for entry in self.view().entries(folder, b"") {
-                let (name, entry) = entry?;
-                self.path.push(&name);
-                let outcome = if names.binary_search(&name).is_ok() || self.is_excluded() {
-                    Ok(())
-                } else {
-                    self.remove(folder, &name, entry)
-                };
-                self.path.truncate(self.path.names().len() - 1);
-                outcome?;
-            }
+        if let Some(folder) = folder {
+            self.remove_all_but(folder, &names)?;
         }
         Ok(names.iter().try_for_each(|name| self.visit(dir, name, folder, name))?)
     }
 
+    /// Deals with the entries that the source does not have.
+    fn remove_all_but(&mut self, folder: Ino, names: &[Vec<u8>]) -> Result<()> {
+        let is_resumed = matches!(&self.target, Target::Store(storing) if storing.is_resumed());
+        for entry in (self.import.delete || is_resumed)
+            .then(|| self.view().entries(folder, b""))
+            .into_iter()
+            .flatten()
+        {
+            let (name, entry) = entry?;
+            self.path.push(&name);
+            let outcome = match &mut self.target {
+                _ if names.binary_search(&name).is_ok() => Ok(()),
+                Target::Store(storing) if !self.import.delete => {
+                    storing.check_not_stored_before(entry.ino)
+                }
+                _ => self.remove(folder, &name, entry),
+            };
+            self.path.truncate(self.path.names().len() - 1);
+            outcome?;
+        }
+        Ok(())
+    }
+
     fn remove(&mut self, folder: Ino, name: &[u8], entry: Entry) -> Result<()> {
+        if self.is_excluded() {
+            return Ok(());
+        }
+        if entry.kind == Kind::Dir && self.holds_excluded(entry.ino)? {
+            return self.remove_all_but(entry.ino, &[]);
+        }
         self.count(Some(Change::Remove));
         self.report.growth -= self.freed_by_removing(entry)?;
         if let Target::Store(storing) = &mut self.target {
             storing.draft.remove_tree(folder, name)?;
         }
         Ok(())
+    }
+
+    fn holds_excluded(&self, dir: Ino) -> Result<bool> {
+        let mut walk = self.view().walk(dir, &self.path);
+        while let Some(visit) = walk.next().filter(|_| !self.import.excludes.is_empty()) {
+            visit?;
+            if self.filter.excludes(&walk.path().names()[self.import.to.names().len()..]) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The file data that only this entry leads to, and that no snapshot holds. Only a plan counts it.

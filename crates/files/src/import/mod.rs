@@ -1,5 +1,6 @@
 //! Storing files. One pass finds what changed and whether it fits, and a second stores it.
 
+mod filter;
 mod local;
 mod mirror;
 mod source;
@@ -10,8 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use caligo_crypto::Digest;
-use caligo_report::{Error, ErrorKind, Result, Stage, error, fail, size};
-use globset::{Glob, GlobSet};
+use caligo_report::{Error, ErrorKind, Result, Stage, fail, size};
 
 use crate::draft::{Conflict, Writers};
 use crate::files::Files;
@@ -84,16 +84,6 @@ impl Imported {
     /// Whether the vault is, or would be, any different.
     pub fn changes_anything(&self) -> bool {
         self.added + self.updated + self.removed > 0
-    }
-}
-
-impl Import {
-    fn globs(&self) -> Result<GlobSet> {
-        let invalid = |cause: globset::Error| error!(Invalid, "{cause}");
-        let parse = |text: &String| {
-            Glob::new(text.trim_start_matches("./").trim_end_matches('/')).map_err(invalid)
-        };
-        GlobSet::new(self.excludes.iter().map(parse).collect::<Result<Vec<_>>>()?).map_err(invalid)
     }
 }
 
@@ -183,7 +173,7 @@ impl Files {
             [Start { dir: (ROOT, VaultPath::default()), name: b".".to_vec(), stored_as: None }];
         let import = Import { delete: true, ..Import::default() };
         let plan = self.plan_from(source, &starts, &import, None)?;
-        if !plan.changes_anything() {
+        if !plan.changes_anything() && plan.problems.is_empty() {
             return Ok(plan);
         }
         self.check_room(&plan)?;
@@ -199,7 +189,7 @@ impl Files {
         job: Digest,
         plan: &Imported,
     ) -> Result<Imported> {
-        let (draft, unfinished) = self.resume(writers, Some(job))?;
+        let (draft, unfinished) = self.resume(writers.clone(), Some(job))?;
         if draft.written_bytes() > 0 {
             self.host.progress.notice(&format!(
                 "going on from the {} stored before",
@@ -207,10 +197,17 @@ impl Files {
             ));
         }
         self.host.progress.begin(Stage::Storing, Some(plan.bytes));
-        let mut storing = Storing::new(draft, job, unfinished);
+        let mut storing = Storing::new(draft, job, unfinished)?;
         let stored = Mirror::new(self, source, import, Target::Store(&mut storing))?.run(starts);
         match stored {
             Ok(imported) => Ok(Imported { conflicts: storing.finish()?, ..imported }),
+            Err(_) if storing.must_start_over => {
+                self.host.progress.notice(
+                    "a file that was stored before has been removed since, so this starts over",
+                );
+                storing.draft.close()?;
+                self.import_from(writers, source, starts, import, job, plan)
+            }
             // What filled the vault, or cannot be read, is not worth keeping.
             Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::Damaged) => {
                 Err(error)

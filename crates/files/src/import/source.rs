@@ -20,6 +20,8 @@ pub type Blocks<'a> = Box<dyn Iterator<Item = Result<(u64, Vec<u8>)>> + 'a>;
 /// An error from a source costs only the file that it is about.
 pub trait Source {
     type Dir;
+    /// Whether an older version must go when its replacement cannot be read.
+    const IS_COPIED_EXACTLY: bool = false;
 
     /// A folder's names, sorted.
     fn names(&self, dir: &Self::Dir) -> Result<Vec<Vec<u8>>>;

@@ -1,14 +1,19 @@
 //! Writes one source file into the draft, so that a failure or an interruption spoils no file.
 
+use std::collections::HashSet;
+
 use caligo_crypto::Digest;
 use caligo_report::{Result, fail};
 
 use super::Change;
 use super::mirror::{Failure, Outcome, differ};
 use super::source::{Blocks, Item};
+use crate::btree::Diff;
 use crate::draft::{Conflict, Draft};
 use crate::item::{Ino, Inode, Kind};
+use crate::key::Key;
 use crate::root::Unfinished;
+use crate::shelf::decode;
 use crate::view::Xattrs;
 
 /// The most that an interruption loses.
@@ -38,13 +43,49 @@ pub struct Storing {
     checkpointed: u64,
     /// The file at which an earlier run was interrupted, until this run comes to it.
     leftover: Option<Unfinished>,
+    /// The inodes that earlier runs changed, and the folders above them.
+    stored_before: HashSet<Ino>,
+    pub must_start_over: bool,
 }
 
 impl Storing {
-    pub fn new(draft: Draft, job: Digest, leftover: Option<Unfinished>) -> Self {
+    pub fn new(draft: Draft, job: Digest, leftover: Option<Unfinished>) -> Result<Self> {
         let checkpoint_bytes =
             CHECKPOINT_BYTES.min(draft.files.shelf.records.limits().capacity / 4);
-        Self { checkpointed: draft.written_bytes(), draft, job, checkpoint_bytes, leftover }
+        let (view, mut stored_before) = (&draft.view, HashSet::new());
+        Diff::new(&view.shelf, &draft.base.into(), &view.tree)?.entries(
+            &view.shelf,
+            |key, _, after| {
+                if let (Key::Inode(ino), Some(inode)) = (Key::decode(key)?, after) {
+                    stored_before.insert(ino);
+                    let parent = decode::<Inode>(inode)?.parent;
+                    if !stored_before.contains(&parent) {
+                        stored_before.extend(view.ancestors(parent)?);
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        let checkpointed = draft.written_bytes();
+        Ok(Self {
+            checkpointed,
+            draft,
+            job,
+            checkpoint_bytes,
+            leftover,
+            stored_before,
+            must_start_over: false,
+        })
+    }
+
+    pub fn is_resumed(&self) -> bool {
+        !self.stored_before.is_empty()
+    }
+
+    /// A user may have stopped the last run in order to take this out of the source.
+    pub fn check_not_stored_before(&mut self, ino: Ino) -> Result<()> {
+        self.must_start_over = self.stored_before.contains(&ino);
+        if self.must_start_over { fail!(NotNow, "the source has changed") } else { Ok(()) }
     }
 
     /// A safe point, inside the file `current` or between two.

@@ -51,6 +51,8 @@ pub struct Journal {
     unflushed_bytes: u64,
     /// After a failed flush nobody knows what the disk holds.
     failure: Option<Error>,
+    /// A replay trusts flushed values, so only a check finds this out.
+    pub has_bad_value: bool,
 }
 
 /// Makes the journal durable, without keeping others from using it.
@@ -122,9 +124,9 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Whether changes that were flushed are missing.
+    /// Whether changes that were flushed are missing or spoilt.
     pub fn is_damaged(&self) -> bool {
-        self.flushed > self.end()
+        self.flushed > self.end() || self.has_bad_value
     }
 
     /// Removes all that is not part of the journal, so that it cannot come back.

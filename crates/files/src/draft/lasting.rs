@@ -1,0 +1,122 @@
+//! A draft that stays open over many commits, as a mount's does.
+//!
+//! Each of its commits leaves a random *mark* in the root, and keeps that tree from being freed. So
+//! changes that were noted under a mark can be applied after a crash exactly once, to the tree that
+//! they were made to.
+
+use std::sync::Arc;
+
+use caligo_crypto::Digest;
+use caligo_records::Limits;
+use caligo_report::Result;
+
+use super::{Conflict, Draft, Intent, Writers};
+use crate::btree::Diff;
+use crate::files::Files;
+use crate::item::Ino;
+use crate::key::Key;
+use crate::view::View;
+
+/// What other writers' commits changed in a draft.
+pub struct Merged {
+    /// The draft as it was. It can be read until the draft's next commit.
+    pub before: View,
+    /// The inodes that changed, came or went.
+    pub inodes: Vec<Ino>,
+    /// The names that did, each with its folder.
+    pub names: Vec<(Ino, Vec<u8>)>,
+    /// Where both changed the same things.
+    pub conflicts: Vec<Conflict>,
+}
+
+/// What a draft has written since its last commit, and what it still may.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    /// What the engine holds, and what a record costs.
+    pub limits: Limits,
+    /// The most that a commit now would add, in records and changed nodes.
+    pub uncommitted: u64,
+    /// How much more file data the engine can take.
+    pub for_data: u64,
+}
+
+impl Files {
+    /// Goes on from this writer's last mark, or starts from the newest tree if it left none.
+    ///
+    /// Dropping the draft keeps its mark. Only [`Draft::close`] ends it.
+    pub fn begin_lasting(&self, writers: Arc<dyn Writers>) -> Result<Draft> {
+        let own = self.root()?.reservations.into_iter().find(|it| it.writer == writers.me());
+        let mark = own.and_then(|it| it.checkpoint).map(|it| it.job);
+        let (mut draft, _) = self.resume(writers, mark)?;
+        (draft.is_suspended, draft.pen.mark) = (true, mark);
+        Ok(draft)
+    }
+}
+
+impl Draft {
+    /// The mark of the tree that the changes so far were made to.
+    pub fn mark(&self) -> Option<Digest> {
+        self.pen.mark
+    }
+
+    /// Whether anybody else has committed since this draft did.
+    pub fn is_behind(&self) -> Result<bool> {
+        Ok(self.files.root()?.ledger.generation != self.view.generation)
+    }
+
+    /// Takes in what others have committed, if they changed any file.
+    pub fn merge(&mut self) -> Result<Option<Merged>> {
+        self.flush()?;
+        let (theirs, before) = (self.files.root()?.ledger.tree, self.view.clone());
+        if theirs == self.base {
+            return Ok(None);
+        }
+        self.rebase(theirs)?;
+        self.flush()?;
+        let (mut inodes, mut names) = (Vec::new(), Vec::new());
+        Diff::new(&before.shelf, &before.tree, &self.view.tree)?.entries(
+            &before.shelf,
+            |key, _, _| {
+                match Key::decode(key)? {
+                    Key::Inode(ino) => inodes.push(ino),
+                    Key::Entry(dir, name) => names.push((dir, name.to_vec())),
+                    _ => {}
+                }
+                Ok(())
+            },
+        )?;
+        Ok(Some(Merged { before, inodes, names, conflicts: std::mem::take(&mut self.conflicts) }))
+    }
+
+    /// Commits under a new mark, unless there is something to [`merge`](Self::merge) first.
+    pub fn try_commit(&mut self) -> Result<bool> {
+        self.try_commit_as(Intent::Marked)
+    }
+
+    /// What is left for this draft.
+    pub fn room(&self) -> Room {
+        let limits = self.pen.limits;
+        let nodes =
+            self.view.tree.dirty_nodes() as u64 * limits.cost(self.view.shelf.node_len(), true);
+        let packed = self.open_pack.as_ref().map_or(0, |(_, pack)| pack.len() as u64);
+        let for_data = self.pen.room_for_data().saturating_sub(nodes + packed);
+        Room { limits, uncommitted: self.written_bytes() + nodes + packed, for_data }
+    }
+
+    /// Learns of a capacity that has grown.
+    pub fn refresh_limits(&mut self) {
+        self.pen.limits = self.view.shelf.records.limits();
+    }
+
+    /// Whether enough of the packs is unused for a draft's [`finish`](Self::finish) to repack.
+    pub fn wants_repacking(&self) -> Result<bool> {
+        let totals = self.files.root()?.ledger.totals;
+        Ok(totals.slack > self.tolerated_slack(totals))
+    }
+
+    /// Gives up the mark, and what was not committed.
+    pub fn close(mut self) -> Result<()> {
+        self.is_suspended = true;
+        self.pen.release()
+    }
+}

@@ -1,0 +1,65 @@
+//! Which paths the user wants left out.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use caligo_report::{Result, error};
+use globset::{Glob, GlobSet};
+
+pub struct Filter {
+    relative: GlobSet,
+    /// Those that start with `/`. Only they see the folders above a source.
+    anchored: GlobSet,
+    /// Where the present source is on this device, and whether paths start with its own name.
+    start: (String, bool),
+}
+
+fn glob_set(patterns: Vec<String>) -> Result<GlobSet> {
+    let globs: Result<Vec<_>, _> = patterns.iter().map(|it| Glob::new(it)).collect();
+    globs.and_then(GlobSet::new).map_err(|cause| error!(Invalid, "{cause}"))
+}
+
+impl Filter {
+    pub fn new(patterns: &[String]) -> Result<Self> {
+        let trimmed =
+            patterns.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/').to_owned());
+        let (mut anchored, relative): (Vec<_>, Vec<_>) =
+            trimmed.partition(|it| it.starts_with('/'));
+        // A path as the shell would have completed it.
+        if let Ok(here) = std::env::current_dir() {
+            let here = globset::escape(here.to_string_lossy().trim_end_matches('/'));
+            let paths = relative.iter().filter(|it| it.contains('/') && !it.starts_with('*'));
+            anchored.extend(paths.map(|path| format!("{here}/{path}")));
+        }
+        Ok(Self {
+            relative: glob_set(relative)?,
+            anchored: glob_set(anchored)?,
+            start: Default::default(),
+        })
+    }
+
+    pub fn start_at(&mut self, local_path: String, is_named: bool) {
+        self.start = (local_path, is_named);
+    }
+
+    /// A glob may match the last name; the path from the source on or from inside it, with or
+    /// without a first `/`; or the whole path on this device.
+    pub fn excludes(&self, names: &[Vec<u8>]) -> bool {
+        if self.relative.is_empty() && self.anchored.is_empty() {
+            return false;
+        }
+        let matches = |globs: &GlobSet, path: &[u8]| {
+            !path.is_empty() && globs.is_match(OsStr::from_bytes(path))
+        };
+        let rooted = |names: &[Vec<u8>]| {
+            Vec::from_iter(names.iter().flat_map(|name| [b"/", &name[..]].concat()))
+        };
+        let inside = rooted(&names[usize::from(self.start.1)..]);
+        names.last().is_some_and(|name| matches(&self.relative, name))
+            || matches(&self.anchored, &[self.start.0.as_bytes(), &inside].concat())
+            || [rooted(names), inside].iter().any(|path| {
+                matches(&self.anchored, path)
+                    || matches(&self.relative, path.get(1..).unwrap_or_default())
+            })
+    }
+}

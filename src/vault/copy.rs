@@ -1,0 +1,79 @@
+//! All files and snapshots, from one vault into another.
+
+use caligo_files::{Files, Imported, ROOT, SnapshotInfo, View};
+use caligo_report::{Error, Result, fail, show_path, size};
+
+use super::session::Writer;
+use super::{PutReport, Vault};
+
+impl Vault {
+    /// Also returns how many snapshots it copied. After an interruption, it goes on.
+    pub(crate) fn copy_into(&self, target: &Self, force: bool) -> Result<(PutReport, usize)> {
+        if self.header.vault == target.header.vault {
+            fail!(Invalid, "{} holds this very vault", show_path(&target.folder));
+        }
+        let writer = target.writer()?;
+        self.reading(|files| {
+            let missing = target.missing_snapshots(&writer.files, files, force)?;
+            let (copied, committed) = writer.conclude(copy(files, &missing, &writer))?;
+            Ok((target.report(copied, committed), missing.len()))
+        })
+    }
+
+    /// Fails if a copy of `source` would not fit, or would replace what it may not.
+    fn missing_snapshots(
+        &self,
+        own: &Files,
+        source: &Files,
+        force: bool,
+    ) -> Result<Vec<SnapshotInfo>> {
+        let (mut missing, present, folder) =
+            (source.snapshots()?, own.snapshots()?, show_path(&self.folder));
+        missing.retain(|it| {
+            present.iter().all(|own| (&own.name, own.created) != (&it.name, it.created))
+        });
+        if let Some(clash) = missing.iter().find(|it| present.iter().any(|own| own.name == it.name))
+        {
+            fail!(Exists, "{folder} has a different snapshot named \"{}\"", clash.name);
+        }
+        if own.view()?.inode(ROOT)?.size > 0 && !force {
+            fail!(
+                Exists,
+                "{folder} holds files; `--force` replaces them, or goes on with an earlier copy"
+            );
+        }
+        let (space, capacity) = (source.space()?, own.space()?.capacity);
+        let used = space.live + space.snapshots;
+        if used > capacity + capacity / 16 {
+            fail!(
+                Full,
+                "{folder} holds {}, and this vault has {}; run `caligo grow` there",
+                size(capacity),
+                size(used)
+            );
+        }
+        Ok(missing)
+    }
+}
+
+fn copy(source: &Files, snapshots: &[SnapshotInfo], writer: &Writer) -> Result<Imported> {
+    let mirror =
+        |view: View| writer.files.mirror(writer.seat(), &view).map_err(|error| view.explain(error));
+    let mut bytes = 0;
+    for SnapshotInfo { name, created, has_losses } in snapshots {
+        let copied = mirror(source.snapshot(name)?)?;
+        // A snapshot that is recorded is never looked at again, so it must be all that it can be.
+        if let Some(problem) = copied.problems.first().filter(|_| !has_losses) {
+            let advice =
+                "the copy is unfinished; repair this vault, and run it again with `--force`";
+            return Err(Error::new(
+                problem.kind(),
+                format!("snapshot {name}: {problem}. So {advice}"),
+            ));
+        }
+        writer.files.begin(writer.seat())?.add_snapshot(name, *created)?;
+        bytes += copied.bytes;
+    }
+    let present = mirror(source.view()?)?;
+    Ok(Imported { bytes: bytes + present.bytes, ..present })
+}
