@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use caligo_crypto::unique_name;
 use caligo_host::{Clock, Disk, unless_missing};
+use parking_lot::Mutex;
 
 use crate::{Blob, Store, check_name};
 
@@ -25,12 +26,20 @@ pub struct FolderStore {
     root: PathBuf,
     drafts: Option<PathBuf>,
     landmarks: Vec<&'static str>,
+    secured: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl FolderStore {
     /// The store at `root`. Nothing is created until the first write.
     pub fn new(disk: Arc<dyn Disk>, clock: Arc<dyn Clock>, root: impl Into<PathBuf>) -> Self {
-        Self { disk, clock, root: root.into(), drafts: None, landmarks: Vec::new() }
+        Self {
+            disk,
+            clock,
+            root: root.into(),
+            drafts: None,
+            landmarks: Vec::new(),
+            secured: Mutex::default(),
+        }
     }
 
     /// Prepares files in `dir`, out of the sync client's sight, where the file system allows.
@@ -66,13 +75,23 @@ impl FolderStore {
         self.sync_names([target.as_path()])
     }
 
-    /// Includes the folders above, which a process that was killed may have left unsynced.
     fn sync_names<'a>(&self, blobs: impl IntoIterator<Item = &'a Path>) -> io::Result<()> {
-        let above = blobs.into_iter().flat_map(|blob| folder_of(blob).ancestors());
-        let folders: BTreeSet<_> = above.filter(|folder| folder.starts_with(&self.root)).collect();
-        // The folder around the store need not be ours to open.
-        let _ = self.root.parent().map(|around| self.disk.sync_dir(around));
+        let folders: BTreeSet<_> = blobs.into_iter().map(folder_of).collect();
         folders.into_iter().try_for_each(|folder| self.disk.sync_dir(folder))
+    }
+
+    /// Makes a folder durable before anything goes into it. A process that was killed may have
+    /// made it, or one above it, without that.
+    fn secure_folder(&self, folder: &Path) -> io::Result<()> {
+        self.disk.create_dirs(folder)?;
+        if !self.secured.lock().contains(folder) {
+            let mut above = folder.ancestors().skip(1).filter(|it| it.starts_with(&self.root));
+            above.try_for_each(|folder| self.disk.sync_dir(folder))?;
+            // The folder around the store need not be ours to open.
+            let _ = self.root.parent().map(|around| self.disk.sync_dir(around));
+            self.secured.lock().insert(folder.to_owned());
+        }
+        Ok(())
     }
 
     fn place_copy(
@@ -94,7 +113,7 @@ impl FolderStore {
     }
 
     fn place(&self, draft: &Path, target: &Path, overwrite: bool) -> io::Result<()> {
-        self.disk.create_dirs(folder_of(target))?;
+        self.secure_folder(folder_of(target))?;
         let old = unless_missing(self.disk.info(target))?;
         let earliest = old.map_or(0, |old| old.modified.saturating_add(MTIME_STEP_SECONDS));
         // The time of placing, not of preparing: how long that took is nobody's business.
