@@ -1,21 +1,24 @@
 //! Runs the program beside its peers, and prints each figure with its target.
 //!
-//! `cargo bench` runs all groups, and `cargo bench -- NAME...` some. It needs restic and GNU time,
-//! and 25 GiB in the folder for temporary files.
+//! `cargo bench` runs all groups, and `cargo bench -- NAME...` some. It needs restic, gocryptfs,
+//! CryFS, GNU time, and 25 GiB in the folder for temporary files.
 
 mod bench;
+mod mount;
 mod sync;
 
 use bench::Bench;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: [Group; 5] = [
+const GROUPS: [Group; 7] = [
     ("paper", sync::paper),
     ("file", sync::large_file),
     ("tree", sync::source_tree),
     ("scale", sync::scale),
     ("open", sync::opening),
+    ("mount", mount::beside_peers),
+    ("memory", mount::memory),
 ];
 
 fn main() {

@@ -88,7 +88,7 @@ impl Session {
         self.report(json, text)?;
         if committed.pending_bytes > 0 {
             let pending = size(committed.pending_bytes);
-            self.terminal.notice(&format!("{pending} is pending: it is on this device only, until `caligo drip` has published it"));
+            self.terminal.notice(&format!("{pending} is pending: it is on this device only, until `caligo drip` or `caligo mount` has published it"));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Standard error: progress bars on a terminal, messages anywhere, and the signals that stop work.
 
-use std::io::{Write, stderr};
+use std::io::{IsTerminal, Write, stderr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use caligo_report::{Progress, Result, Stage};
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 const BAR: &str =
     "{msg:10} [{wide_bar}] {binary_bytes}/{binary_total_bytes}, {binary_bytes_per_sec}, {eta} left";
@@ -54,6 +54,14 @@ impl Terminal {
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register_conditional_default(signal, self.stop.clone())?;
             signal_hook::flag::register(signal, self.stop.clone())?;
+        }
+        Ok(())
+    }
+
+    /// For a mount, which would be left dead if its terminal were closed. `nohup` is respected.
+    pub fn stop_on_hangup(&self) -> Result<()> {
+        if stderr().is_terminal() {
+            signal_hook::flag::register(SIGHUP, self.stop.clone())?;
         }
         Ok(())
     }

@@ -62,7 +62,7 @@ impl Guest {
         let gone = |_| {
             error!(
                 NotNow,
-                "the drip that this command went through has stopped; run the command again"
+                "the drip or mount that this command went through has stopped; run the command again"
             )
         };
         send(&stream, &request).map_err(gone)?;
@@ -79,12 +79,13 @@ impl Guest {
         receive(&stream).map_err(gone)?
     }
 
-    pub fn drip_time(&self) -> Duration {
+    pub fn drip_time(&self) -> Option<Duration> {
         self.welcome.lock().drip_time
     }
 
-    pub fn flush(&self) -> Result<()> {
-        self.call(Request::Flush)
+    /// Makes all changes durable: the guest's, which a mount then shows, and the mount's.
+    pub fn settle(&self) -> Result<()> {
+        self.call(Request::Settle)
     }
 
     pub fn check_writable(&self) -> Result<()> {

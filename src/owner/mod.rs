@@ -5,6 +5,7 @@
 
 mod guest;
 mod host;
+mod seats;
 mod wire;
 
 use std::fs::{File, TryLockError};
@@ -19,6 +20,7 @@ use caligo_report::{Context, Progress, Result, fail, show_path};
 use crate::home::lock_file;
 pub use guest::Guest;
 pub use host::Host;
+pub use seats::Seats;
 
 /// How long a command waits for another that owns the state and takes no guests.
 const PATIENCE: Duration = Duration::from_secs(30);

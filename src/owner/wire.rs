@@ -27,7 +27,7 @@ pub struct Hello {
 pub struct Welcome {
     pub seat: u32,
     pub limits: Limits,
-    pub drip_time: Duration,
+    pub drip_time: Option<Duration>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub enum Request {
     Delete(Vec<RecordId>),
     Swap(RecordId, Option<Version>, #[serde(with = "serde_bytes")] Vec<u8>),
     Usage,
-    Flush,
+    Settle,
     CheckWritable,
     IsSeated(u32),
     Grow(u64),

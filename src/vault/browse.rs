@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use caligo_files::{Files, Ino, Kind, Time, VaultPath, View};
 use caligo_report::{Context, Result};
@@ -65,13 +65,6 @@ pub struct Snapshot {
     pub has_losses: bool,
 }
 
-fn system_time(Time { seconds, nanos }: Time) -> SystemTime {
-    let whole = Duration::from_secs(seconds.unsigned_abs());
-    let time =
-        if seconds < 0 { UNIX_EPOCH.checked_sub(whole) } else { UNIX_EPOCH.checked_add(whole) };
-    time.and_then(|time| time.checked_add(Duration::from_nanos(nanos.into()))).unwrap_or(UNIX_EPOCH)
-}
-
 pub(super) fn view_of(files: &Files, snapshot: Option<&str>) -> Result<View> {
     snapshot.map_or_else(|| files.view(), |name| files.snapshot(name))
 }
@@ -94,7 +87,7 @@ fn describe(view: &View, ino: Ino, path: &VaultPath) -> Result<Entry> {
         mode: inode.attributes.mode.into(),
         uid: inode.attributes.uid,
         gid: inode.attributes.gid,
-        modified: system_time(inode.attributes.modified),
+        modified: inode.attributes.modified.into(),
         target: (inode.kind == Kind::Symlink).then(|| view.target(ino).map(local)).transpose()?,
     })
 }
@@ -163,7 +156,7 @@ impl Vault {
         Ok(snapshots
             .map(|it| Snapshot {
                 name: it.name,
-                created: system_time(Time { seconds: it.created as i64, nanos: 0 }),
+                created: Time { seconds: it.created as i64, nanos: 0 }.into(),
                 has_losses: it.has_losses,
             })
             .collect())

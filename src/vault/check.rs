@@ -105,6 +105,12 @@ impl Vault {
         }
         if repair.accept_loss {
             done.steps.extend(engine.write_off_damage()?);
+            if let Route::Own(engine, _) = &writer.route
+                && let Err(error) = self.recover_mount(engine, &writer.files)
+            {
+                self.discard_mount_log()?;
+                done.steps.push(format!("gave up {error}"));
+            }
             let report = writer.files.check()?;
             if !report.damage.is_empty() || !report.problems.is_empty() {
                 let TreeReport { damage, problems, .. } = writer.files.repair(writer.seat())?;

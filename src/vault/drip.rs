@@ -30,15 +30,22 @@ impl Vault {
         let only_bursts = drip.catch_up && drip.limit.epochs.is_none();
         let epochs = match &writer.route {
             Route::Through(guest) if only_bursts => guest.catch_up().map(|()| 0)?,
-            Route::Through(_) => fail!(NotNow, "a drip is running for this vault already"),
+            Route::Through(_) => {
+                fail!(NotNow, "a drip or a mount is running for this vault already")
+            }
             Route::Own(engine, _) if only_bursts => engine.publish().map(|()| 0)?,
             Route::Own(engine, ownership) => {
                 if drip.catch_up {
                     engine.publish()?;
                 }
                 engine.set_pace(Pace::Steady);
-                let host =
-                    Host::open(ownership, &self.state_dir(), &self.master, engine, drip.interval)?;
+                let host = Host::open(
+                    ownership,
+                    &self.state_dir(),
+                    &self.master,
+                    engine,
+                    Some(drip.interval),
+                )?;
                 let epochs = host.serve_during(|| {
                     on_start();
                     self.keep_dripping(engine, drip)

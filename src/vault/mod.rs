@@ -1,5 +1,6 @@
 //! A vault: a header, its keys, an engine, and the file tree on top.
 
+mod arrivals;
 mod browse;
 mod check;
 mod copy;
@@ -7,6 +8,7 @@ mod default;
 mod drip;
 mod edit;
 mod keys;
+mod mount;
 mod open;
 mod options;
 mod session;
@@ -28,6 +30,7 @@ pub(crate) use check::{Problem, Repair};
 pub(crate) use default::DefaultVault;
 pub(crate) use drip::Drip;
 pub use edit::Committed;
+pub(crate) use mount::Mounting;
 pub(crate) use open::Locked;
 pub use options::Options;
 pub(crate) use status::Status;

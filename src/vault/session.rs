@@ -6,7 +6,7 @@ use caligo_files::{Files, Host, Writers};
 use caligo_host::{RealDisk, SystemClock, cores};
 use caligo_records::{Records, Takeover, Upkeep};
 use caligo_report::{Error, ErrorKind, Result, error, size};
-use caligo_sync::{Access, Device, Pace, Settings, SyncEngine};
+use caligo_sync::{Access, Device, Pace, Reading, Settings, SyncEngine};
 use parking_lot::Mutex;
 
 use super::{Committed, Vault};
@@ -65,8 +65,25 @@ impl Vault {
         )
     }
 
+    /// Has a running mount commit, or commits what one that crashed had promised.
+    fn see_mounts_changes(&self) -> Result<()> {
+        if !self.has_mount_log() || self.options.reading != Reading::Current {
+            return Ok(());
+        }
+        let writer = self.claim()?;
+        match &writer.route {
+            Route::Through(guest) => guest.settle(),
+            Route::Own(engine, _) => {
+                engine.check_writable().and_then(|()| self.recover_mount(engine, &writer.files))
+            }
+        }
+    }
+
     /// For callers that report on the vault's state themselves.
     pub(super) fn quiet_reader(&self) -> Result<Reader> {
+        if let Err(error) = self.see_mounts_changes() {
+            self.notice(format!("a mount's last changes may be missing: {error}"));
+        }
         let mut cached = self.reading.lock();
         if let Some(reader) = &*cached {
             return reader.engine.refresh().map(|()| reader.clone());
@@ -120,13 +137,14 @@ impl Vault {
     pub(super) fn writer_for_drip(&self) -> Result<Writer> {
         let writer = self.claim()?;
         match &writer.route {
-            Route::Through(guest) => guest.check_writable()?,
+            Route::Through(guest) => guest.check_writable().and_then(|()| guest.settle())?,
             Route::Own(engine, _) => {
                 // No other device has a default vault that was never moved. This one lost its state.
                 if self.is_unmoved_default()? && !engine.status().is_writer {
                     engine.takeover(Takeover::Lossless)?;
                 }
                 engine.check_writable()?;
+                self.recover_mount(engine, &writer.files)?;
                 engine.warnings().iter().for_each(|warning| self.notice(warning));
             }
         }
@@ -157,9 +175,10 @@ impl Writer {
     pub fn alone(&self, work: &str) -> Result<&SyncEngine> {
         match &self.route {
             Route::Own(engine, _) => Ok(engine),
-            Route::Through(_) => {
-                Err(error!(NotNow, "a drip is running for this vault; stop it before {work}"))
-            }
+            Route::Through(_) => Err(error!(
+                NotNow,
+                "a drip or a mount is running for this vault; stop it before {work}"
+            )),
         }
     }
 
@@ -173,7 +192,7 @@ impl Writer {
     fn flush(&self) -> Result<()> {
         match &self.route {
             Route::Own(engine, _) => engine.flush().map(drop),
-            Route::Through(guest) => guest.flush(),
+            Route::Through(guest) => guest.settle(),
         }
     }
 

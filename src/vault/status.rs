@@ -56,7 +56,7 @@ impl Vault {
             pending_bytes: engine.usage()?.pending,
             engine: engine.status(),
             warnings: engine.warnings().into_iter().chain(trouble).collect(),
-            dripping: guest.map(|guest| guest.drip_time()),
+            dripping: guest.and_then(|guest| guest.drip_time()),
         })
     }
 }

@@ -8,6 +8,7 @@ mod devices;
 mod drip;
 mod keys;
 mod limits;
+mod mount;
 mod names;
 mod rig;
 mod terminal;

@@ -18,7 +18,7 @@ pub struct Machine {
     pub clock: Arc<FakeClock>,
     pub store: Arc<RecordingStore<FolderStore>>,
     settings: Settings,
-    key: MasterKey,
+    pub key: MasterKey,
 }
 
 pub struct Open {
@@ -26,15 +26,16 @@ pub struct Open {
     pub files: Files,
 }
 
-struct Alone;
+/// Commands take seat 0 and tidying seat 1, one at a time. Any other is a mount's.
+pub struct Seat(pub u32);
 
-impl Writers for Alone {
+impl Writers for Seat {
     fn me(&self) -> WriterId {
-        WriterId { device: [0; 8], seat: 0 }
+        WriterId { device: [0; 8], seat: self.0 }
     }
 
-    fn presence(&self, _: WriterId) -> Presence {
-        Presence::Gone
+    fn presence(&self, other: WriterId) -> Presence {
+        if other.seat <= 1 { Presence::Gone } else { Presence::Alive }
     }
 }
 
@@ -106,7 +107,7 @@ impl Machine {
 impl Open {
     /// One commit.
     pub fn change<T>(&self, edit: impl FnOnce(&mut Draft) -> Result<T>) -> Result<()> {
-        let mut draft = self.files.begin(Arc::new(Alone))?;
+        let mut draft = self.files.begin(Arc::new(Seat(0)))?;
         edit(&mut draft)?;
         draft.finish().map(drop)
     }

@@ -83,6 +83,11 @@ impl Files {
         }
     }
 
+    /// The length of a file's blocks.
+    pub fn block_size(&self) -> u64 {
+        self.shelf.block_size as u64
+    }
+
     /// The newest state.
     pub fn view(&self) -> Result<View> {
         Ok(self.view_of(&self.root()?))

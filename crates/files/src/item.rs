@@ -1,5 +1,7 @@
 //! The tree's values.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use caligo_crypto::Digest;
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +40,30 @@ pub struct Time {
     pub seconds: i64,
     /// And nanoseconds after those.
     pub nanos: u32,
+}
+
+impl From<SystemTime> for Time {
+    fn from(time: SystemTime) -> Self {
+        let since = time.duration_since(UNIX_EPOCH);
+        let nanos = since.map_or_else(
+            |before| -(before.duration().as_nanos() as i128),
+            |it| it.as_nanos() as i128,
+        );
+        Self {
+            seconds: nanos.div_euclid(1_000_000_000) as i64,
+            nanos: nanos.rem_euclid(1_000_000_000) as u32,
+        }
+    }
+}
+
+impl From<Time> for SystemTime {
+    fn from(Time { seconds, nanos }: Time) -> Self {
+        let whole = Duration::from_secs(seconds.unsigned_abs());
+        let time =
+            if seconds < 0 { UNIX_EPOCH.checked_sub(whole) } else { UNIX_EPOCH.checked_add(whole) };
+        time.and_then(|time| time.checked_add(Duration::from_nanos(nanos.into())))
+            .unwrap_or(UNIX_EPOCH)
+    }
 }
 
 /// What `chmod`, `chown` and `touch` change.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use caligo_report::{Progress, Result, count, size};
-use caligo_sync::DripLimit;
+use caligo_sync::{DripLimit, Settings};
 use clap::Args;
 use serde_json::json;
 
@@ -37,12 +37,7 @@ impl Drip {
         let limit = DripLimit { epochs: self.epochs, until_drained: self.until_drained };
         let (epochs, committed) =
             vault.drip(vault::Drip { interval, limit, catch_up: self.catch_up }, || {
-                session.terminal.notice(&format!(
-                    "dripping {} every {}, which is {} a day",
-                    count(settings.drip_rate, "slot"),
-                    span(interval),
-                    size(settings.daily_upload(interval))
-                ));
+                session.terminal.notice(&about_drip(settings, interval));
             })?;
         let text = if self.catch_up && epochs == 0 {
             "Caught up.".into()
@@ -51,4 +46,9 @@ impl Drip {
         };
         session.report_change(json!({ "epochs": epochs }), text, committed)
     }
+}
+
+pub fn about_drip(settings: Settings, interval: Duration) -> String {
+    let (slots, daily) = (count(settings.drip_rate, "slot"), size(settings.daily_upload(interval)));
+    format!("dripping {slots} every {}, which is {daily} a day", span(interval))
 }

@@ -11,6 +11,7 @@ mod init;
 mod key;
 mod ls;
 mod mkdir;
+mod mount;
 mod mv;
 mod put;
 mod relocate;
@@ -38,6 +39,7 @@ pub enum Command {
     Snapshot(snapshot::Snapshot),
     Status(status::Status),
     Drip(drip::Drip),
+    Mount(mount::Mount),
     Check(check::Check),
     Grow(grow::Grow),
     Takeover(takeover::Takeover),
@@ -62,6 +64,7 @@ impl Command {
             Self::Snapshot(command) => command.run(session),
             Self::Status(command) => command.run(session),
             Self::Drip(command) => command.run(session),
+            Self::Mount(command) => command.run(session),
             Self::Check(command) => command.run(session),
             Self::Grow(command) => command.run(session),
             Self::Takeover(command) => command.run(session),

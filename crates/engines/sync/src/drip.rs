@@ -62,6 +62,9 @@ impl SyncEngine {
 
     /// Has a running drip publish all changes so far in a burst, and waits for that.
     pub fn catch_up(&self) -> Result<()> {
+        if self.pace() != Pace::Steady {
+            return self.burst(true);
+        }
         self.trouble.lock().take();
         self.wants_burst.store(true, Relaxed);
         self.wait_until_published()

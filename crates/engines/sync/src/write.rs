@@ -108,10 +108,10 @@ impl SyncEngine {
         Ok(())
     }
 
-    /// From now on `put` never waits, for callers that hold locks then. They call
+    /// While this is so, `put` never waits, for callers that hold locks then. They call
     /// [`wait_for_room`](Self::wait_for_room) before they take them.
-    pub fn let_callers_wait(&self) {
-        self.callers_wait.store(true, Relaxed);
+    pub fn let_callers_wait(&self, is_so: bool) {
+        self.callers_wait.store(is_so, Relaxed);
     }
 
     /// Returns once the journal is below its limit, in the way that the [`Pace`] says.

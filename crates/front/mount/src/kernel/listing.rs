@@ -1,0 +1,174 @@
+//! Reading a folder of any size in parts, while it may change.
+
+use caligo_files::{Entry, Kind};
+use caligo_report::Result;
+use fuser::{Errno, FileType, INodeNo};
+
+use super::Outcome;
+use super::attributes::{file_attr, file_type};
+use super::nodes::{NodeId, Place};
+use super::state::{Found, State};
+
+/// `.` and `..` come first.
+const DOTS: u64 = 2;
+
+/// The names of the last reply, so that the next can start after any of them.
+#[derive(Default)]
+pub struct Cursor {
+    /// The offset that the kernel sends to go on after the first name.
+    first: u64,
+    names: Vec<Vec<u8>>,
+}
+
+/// A reply to which entries are added until it is full.
+pub trait Page {
+    /// Whether its entries count as lookups.
+    const HAS_ATTRIBUTES: bool;
+
+    /// Says whether there was room. `offset` is where to go on after it.
+    fn take(
+        &mut self,
+        offset: u64,
+        name: &[u8],
+        number: u64,
+        kind: FileType,
+        found: Option<&Found>,
+    ) -> bool;
+}
+
+type Entries = Box<dyn Iterator<Item = Result<(Vec<u8>, Entry)>>>;
+
+impl State {
+    pub(super) fn open_dir(&mut self, id: NodeId) -> Outcome<u64> {
+        self.follow();
+        self.inode(id)?;
+        self.next_handle += 1;
+        self.cursors.insert(self.next_handle, Cursor::default());
+        Ok(self.next_handle)
+    }
+
+    fn entries(&self, dir: Place, first: &[u8]) -> Outcome<Entries> {
+        if dir != Place::SNAPSHOTS {
+            return Ok(Box::new(self.view(dir.tree)?.entries(dir.ino, first)));
+        }
+        let mut names =
+            Vec::from_iter(self.files.snapshots()?.into_iter().map(|it| it.name.into_bytes()));
+        names.retain(|name| &name[..] >= first);
+        names.sort();
+        Ok(Box::new(names.into_iter().map(|name| Ok((name, Entry { ino: 0, kind: Kind::Dir })))))
+    }
+
+    pub(super) fn list<P: Page>(
+        &mut self,
+        id: NodeId,
+        handle: u64,
+        offset: u64,
+        page: &mut P,
+    ) -> Outcome<()> {
+        let (dir, inode) = self.inode(id)?;
+        let dots = [(&b"."[..], dir), (b"..", Place { ino: inode.parent, ..dir })];
+        for (next, (name, place)) in (1..).zip(dots).skip(offset.min(DOTS) as usize) {
+            let (attr, ttl) = (file_attr(place.number(), &inode), Default::default());
+            if !page.take(
+                next,
+                name,
+                place.number(),
+                FileType::Directory,
+                Some(&Found { attr, attr_ttl: ttl, name_ttl: ttl }),
+            ) {
+                return Ok(());
+            }
+        }
+        let offset = offset.max(DOTS);
+        let cursor = self.cursors.get(&handle).ok_or(Errno::EBADF)?;
+        let last = offset
+            .checked_sub(cursor.first)
+            .and_then(|index| cursor.names.get(index as usize))
+            .cloned();
+        let mut entries = match &last {
+            Some(last) => self.entries(dir, &[last, &[0][..]].concat())?,
+            // After a seek, counting is all that can be done.
+            None => Box::new(self.entries(dir, b"")?.skip((offset - DOTS) as usize)),
+        };
+        let mut cursor =
+            Cursor { first: offset + u64::from(last.is_none()), names: Vec::from_iter(last) };
+        let mut next = offset + 1;
+        let outcome = loop {
+            match entries.next().map(|entry| self.add(dir, entry?, next, page)) {
+                Some(Ok(Some(name))) => cursor.names.push(name),
+                Some(Err(refusal)) if next == offset + 1 => break Err(refusal),
+                // An error waits for the next call, since the entries before it count as looked up.
+                _ => break Ok(()),
+            }
+            next += 1;
+        };
+        self.cursors.insert(handle, cursor);
+        outcome
+    }
+
+    /// Returns the name, if there was room for it.
+    fn add<P: Page>(
+        &mut self,
+        dir: Place,
+        (name, entry): (Vec<u8>, Entry),
+        offset: u64,
+        page: &mut P,
+    ) -> Outcome<Option<Vec<u8>>> {
+        let place = if dir == Place::SNAPSHOTS {
+            self.snapshot(&name)?.ok_or(Errno::EAGAIN)?
+        } else {
+            Place { ino: entry.ino, ..dir }
+        };
+        let (mut had_room, kind) = (None, file_type(entry.kind));
+        if P::HAS_ATTRIBUTES {
+            // A name whose inode is damaged is still listed.
+            let _ = self.offer(dir, place, |found| {
+                *had_room.insert(page.take(offset, &name, found.attr.ino.0, kind, Some(found)))
+            });
+        }
+        let had_room =
+            had_room.unwrap_or_else(|| page.take(offset, &name, place.number(), kind, None));
+        Ok(had_room.then_some(name))
+    }
+}
+
+impl Page for fuser::ReplyDirectory {
+    const HAS_ATTRIBUTES: bool = false;
+
+    fn take(
+        &mut self,
+        offset: u64,
+        name: &[u8],
+        number: u64,
+        kind: FileType,
+        _: Option<&Found>,
+    ) -> bool {
+        !self.add(INodeNo(number), offset, kind, super::requests::os(name))
+    }
+}
+
+impl Page for fuser::ReplyDirectoryPlus {
+    const HAS_ATTRIBUTES: bool = true;
+
+    fn take(
+        &mut self,
+        offset: u64,
+        name: &[u8],
+        number: u64,
+        kind: FileType,
+        found: Option<&Found>,
+    ) -> bool {
+        let nothing = Found::nothing(Default::default());
+        let Found { attr, attr_ttl, name_ttl } = found.unwrap_or(&nothing);
+        let attr = fuser::FileAttr { kind, ..*attr };
+        !self.add_with_ttls(
+            INodeNo(number),
+            offset,
+            super::requests::os(name),
+            attr_ttl,
+            name_ttl,
+            &attr,
+            fuser::Generation(0),
+        )
+    }
+}

@@ -1,0 +1,227 @@
+//! A vault as a folder: the mount, and beside it the drip and the door for other commands.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use caligo_files::Files;
+use caligo_host::{RealDisk, Volume};
+use caligo_mount::{Backing, Live, Mount, Mountpoint, Source, Store};
+use caligo_records::Records;
+use caligo_report::{Context, Error, ErrorKind, Progress, Result, error, fail, show_path};
+use caligo_sync::{Pace, Settings, SyncEngine};
+
+use super::arrivals::FolderArrivals;
+use super::session::{Reader, Route};
+use super::{Committed, Vault};
+use crate::home::resolved;
+use crate::owner::{Host, Seats};
+
+const BURST_POLL: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy)]
+pub enum Mounting {
+    ReadOnly,
+    Dripping(Duration),
+    Bursting,
+}
+
+/// Also stops when the mount is ended from outside.
+struct UntilUnmounted {
+    progress: Arc<dyn Progress>,
+    is_unmounted: AtomicBool,
+}
+
+impl Progress for UntilUnmounted {
+    fn notice(&self, message: &str) {
+        self.progress.notice(message);
+    }
+
+    fn should_stop(&self) -> bool {
+        self.is_unmounted.load(Relaxed) || self.progress.should_stop()
+    }
+}
+
+struct Journal {
+    engine: Arc<SyncEngine>,
+    state_dir: PathBuf,
+    progress: Arc<dyn Progress>,
+}
+
+impl Backing for Journal {
+    fn flush(&self) -> Result<()> {
+        self.engine.flush().map(drop)
+    }
+
+    fn wait_for_room(&self) -> Result<()> {
+        // What the kernel still holds at the end goes over the limit, and is not lost.
+        self.engine
+            .wait_for_room()
+            .or_else(|error| if self.progress.should_stop() { Ok(()) } else { Err(error) })
+    }
+
+    fn free_on_disk(&self) -> u64 {
+        Volume::of(&self.state_dir).map_or(u64::MAX, |volume| volume.free_bytes)
+    }
+}
+
+impl Vault {
+    /// In the vault's folder, the provider would read the mount. Around it, the mount would wait for itself.
+    fn check_mountpoint(&self, dir: &Path) -> Result<()> {
+        let dir = resolved(dir)?;
+        for own in self.home.folders().into_iter().chain([&*self.folder]) {
+            let own = resolved(own)?;
+            if dir.starts_with(&own) || own.starts_with(&dir) {
+                fail!(
+                    Invalid,
+                    "a mount cannot be in or around {}, which belongs to the vault",
+                    show_path(&own)
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns when the mount has ended. `on_start` is called once it can be used.
+    pub(crate) fn mount(
+        mut self,
+        dir: &Path,
+        how: Mounting,
+        allow_other: bool,
+        on_start: impl FnOnce(&Path),
+    ) -> Result<Committed> {
+        self.check_mountpoint(dir)?;
+        let mountpoint = Mountpoint::prepare(dir)?;
+        let (path, user) = (mountpoint.path().to_owned(), self.options.progress.clone());
+        let progress =
+            Arc::new(UntilUnmounted { progress: user.clone(), is_unmounted: false.into() });
+        self.options.progress = progress.clone();
+        let drip_time = match how {
+            Mounting::Dripping(interval) => {
+                Settings::check_drip_time(interval).map(|()| Some(interval))?
+            }
+            Mounting::Bursting => None,
+            Mounting::ReadOnly => {
+                let Reader { engine, files } = self.quiet_reader()?;
+                engine.warnings().iter().for_each(|warning| self.notice(warning));
+                let arrivals = FolderArrivals::new(engine, &self.folder, &self.state_dir());
+                let mount = Mount::new(
+                    Source::Following(files, Arc::new(arrivals)),
+                    mountpoint,
+                    allow_other,
+                    progress,
+                )?;
+                on_start(&path);
+                return mount.run().map(|()| Committed::default());
+            }
+        };
+
+        let writer = self.writer_for_drip().map_err(suggest_reading)?;
+        let Route::Own(engine, ownership) = &writer.route else {
+            fail!(
+                NotNow,
+                "a drip or a mount is running for this vault already; stop it, or use `--read-only`"
+            );
+        };
+        engine.set_pace(if drip_time.is_some() { Pace::Steady } else { Pace::Burst });
+        let seats = Seats::with_mount();
+        let live = self.live(engine, &writer.files, &seats)?;
+        let mount =
+            Mount::new(Source::Writing(Box::new(live)), mountpoint, allow_other, progress.clone())?;
+        let host = Host::open(ownership, &self.state_dir(), &self.master, engine, drip_time)?
+            .with_mount(seats, mount.handle());
+        self.note_drip_failed(false)?;
+        host.serve_during(|| {
+            thread::scope(|scope| {
+                let publishing = scope.spawn(|| self.publish_beside_mount(engine, drip_time));
+                on_start(&path);
+                let served = mount.run();
+                progress.is_unmounted.store(true, Relaxed);
+                served.and(publishing.join().expect("publishing does not panic"))
+            })
+        })?;
+        engine.flush()?;
+        if drip_time.is_some() {
+            self.note_drip_failed(engine.drip_trouble().is_some())?;
+            return Ok(Committed { pending_bytes: engine.usage()?.pending });
+        }
+        // A signal ended the mount, and must not also end its last burst.
+        drop(writer);
+        self.options.progress = Arc::new(Unstoppable(user));
+        Ok(self.writer()?.conclude(Ok(()))?.1)
+    }
+
+    /// Trouble with the folder is no reason to take the mount away from under its programs.
+    fn publish_beside_mount(&self, engine: &SyncEngine, drip_time: Option<Duration>) -> Result<()> {
+        if let Some(interval) = drip_time {
+            return engine.drip_despite(interval, |_| true).map(drop);
+        }
+        let mut trouble = None;
+        while !self.options.progress.should_stop() {
+            thread::sleep(BURST_POLL);
+            let outcome = if engine.usage()?.pending > 0 { engine.publish() } else { Ok(()) };
+            let error = outcome.err().filter(|error| error.kind() != ErrorKind::Interrupted);
+            if let Some(error) = error.as_ref().filter(|_| error != trouble) {
+                self.notice(format!("the mount cannot publish, and keeps trying: {error}"));
+            }
+            trouble = error;
+        }
+        Ok(())
+    }
+
+    fn live(&self, engine: &Arc<SyncEngine>, files: &Files, seats: &Arc<Seats>) -> Result<Live> {
+        engine.let_callers_wait(true);
+        let (state_dir, progress) = (self.state_dir(), self.options.progress.clone());
+        let [seat, tidying_seat] = seats.of_mount();
+        let backing = Arc::new(Journal {
+            engine: engine.clone(),
+            state_dir: state_dir.clone(),
+            progress: progress.clone(),
+        });
+        let store = Store {
+            files: files.clone(),
+            backing,
+            seat,
+            tidying_seat,
+            disk: Arc::new(RealDisk),
+            state_dir,
+            progress,
+        };
+        Live::open(store, &self.master)
+    }
+
+    pub(super) fn has_mount_log(&self) -> bool {
+        Live::has_log(&RealDisk, &self.state_dir())
+    }
+
+    /// Commits what a mount that crashed had promised. It comes before any other change.
+    pub(super) fn recover_mount(&self, engine: &Arc<SyncEngine>, files: &Files) -> Result<()> {
+        if !self.has_mount_log() {
+            return Ok(());
+        }
+        let recovered = self.live(engine, files, &Seats::with_mount()).and_then(Live::close);
+        engine.let_callers_wait(false);
+        recovered.context(|| "recovering what a mount left unfinished")
+    }
+
+    pub(super) fn discard_mount_log(&self) -> Result<()> {
+        Live::discard_log(&RealDisk, &self.state_dir())
+    }
+}
+
+struct Unstoppable(Arc<dyn Progress>);
+
+impl Progress for Unstoppable {
+    fn notice(&self, message: &str) {
+        self.0.notice(message);
+    }
+}
+
+fn suggest_reading(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotAllowed => error!(NotAllowed, "{error}. To read, mount with `--read-only`"),
+        _ => error,
+    }
+}

@@ -1,0 +1,56 @@
+//! What a sync client sees of a mount that is idle, and of one in heavy use.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use crate::rig::{Device, below, wait_until};
+
+const INTERVAL: Duration = Duration::from_secs(2);
+const EPOCHS: usize = 6;
+const RATE: usize = 3;
+const SLOT_SIZE: u64 = 256 << 10;
+const HEAVY_USE: &str = "cd mnt; while [ ! -e ../done ]; do
+    head -c 20M /dev/urandom > large; mkdir many; (cd many; seq 300 | xargs touch); sync large; rm -r many
+done";
+
+/// For each of the first files that appear, on which tick it did, or `None` between ticks; and their sizes.
+fn observe(options: &str, work: &str) -> (Vec<Option<u32>>, BTreeSet<u64>) {
+    // With this many slots, none is written twice.
+    let device = Device::with(&format!(
+        "--slots 8000 --slot-size {SLOT_SIZE} --drip-rate {RATE} --drip-time {}s",
+        INTERVAL.as_secs()
+    ));
+    let mount = device.mount(options);
+    let slots = || {
+        below(&device.path("vault/lane0"))
+            .into_iter()
+            .flat_map(|it| it.metadata())
+            .filter(|it| it.is_file())
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| device.sh(work));
+        wait_until(|| slots().count() >= EPOCHS * RATE);
+        device.write("done", "");
+    });
+    mount.unmount();
+    let mut times =
+        Vec::from_iter(slots().map(|it| Duration::new(it.ctime() as u64, it.ctime_nsec() as u32)));
+    times.sort();
+    let tick = |time: &Duration| {
+        let ticks = (*time - times[0]).div_duration_f64(INTERVAL);
+        ((ticks - ticks.round()).abs() < 0.2).then_some(ticks.round() as u32)
+    };
+    (times[..EPOCHS * RATE].iter().map(tick).collect(), slots().map(|it| it.len()).collect())
+}
+
+#[test]
+#[ignore = "needs FUSE, and a machine that runs no other test meanwhile"]
+fn heavy_use_changes_neither_number_nor_size_nor_timing() {
+    let steady =
+        ((0..EPOCHS as u32).flat_map(|tick| [Some(tick); RATE]).collect(), [SLOT_SIZE].into());
+    assert_eq!(observe("", "true"), steady);
+    assert_eq!(observe("", HEAVY_USE), steady);
+    // The same observation must catch a mount that does leak.
+    assert_ne!(observe("--burst", HEAVY_USE), steady);
+}
