@@ -55,6 +55,10 @@ impl Backing for Journal {
         self.engine.flush().map(drop)
     }
 
+    fn has_room(&self) -> bool {
+        self.engine.has_room()
+    }
+
     fn wait_for_room(&self) -> Result<()> {
         // What the kernel still holds at the end goes over the limit, and is not lost.
         self.engine

@@ -26,6 +26,10 @@ impl Backing for Journal {
         self.0.flush().map(drop)
     }
 
+    fn has_room(&self) -> bool {
+        true
+    }
+
     fn wait_for_room(&self) -> Result<()> {
         Ok(())
     }

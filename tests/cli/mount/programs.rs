@@ -110,7 +110,8 @@ fn two_processes_share_a_database_and_do_not_flood_the_journal() {
 fn a_second_rsync_does_nothing() {
     let device = roomy();
     device.sh("mkdir -p tree/a/empty; cd tree; seq 300000 > a/long; : > none; ln a/long twin; ln -s nowhere link
-        mkfifo fifo; mknod device c 1 300; chmod 2750 a; chown daemon none; touch -d 1960-01-01 none");
+        mkfifo fifo; mknod device c 1 300; chmod 2750 a; chown daemon none; find . -exec touch -hd 2001-01-01 {} +
+        touch -d 1960-01-01 none");
     let mount = device.mount("");
     device.sh("rsync -aH tree mnt");
     assert_eq!(device.sh("rsync -aHi tree mnt"), "");

@@ -180,8 +180,10 @@ impl Knowledge {
         }
         cache::save(context, &mut self.folder);
         let shown = self.view.as_anchor();
-        let is_news =
-            shown.epoch > 0 && self.anchor().is_none_or(|anchor| anchor.age() < shown.age());
+        let is_news = shown.epoch > 0
+            && self
+                .anchor()
+                .is_none_or(|anchor| (anchor.age(), anchor.mark) < (shown.age(), shown.mark));
         if is_news && !self.is_writer && self.obstacle.is_none() {
             match shown.save(context) {
                 Ok(()) => self.seen = Some(shown),

@@ -114,6 +114,12 @@ impl SyncEngine {
         self.callers_wait.store(is_so, Relaxed);
     }
 
+    /// Whether [`wait_for_room`](Self::wait_for_room) would return at once.
+    pub fn has_room(&self) -> bool {
+        let most = if self.pace() == Pace::Burst { BURST_BYTES } else { u64::MAX };
+        self.known.lock().journal.bytes() < self.context.device.journal_limit.min(most)
+    }
+
     /// Returns once the journal is below its limit, in the way that the [`Pace`] says.
     pub fn wait_for_room(&self) -> Result<()> {
         let (limit, progress) = (self.context.device.journal_limit, &self.context.device.progress);

@@ -22,7 +22,10 @@ pub trait Backing: Send + Sync {
     /// Makes the engine's writes so far survive a power cut.
     fn flush(&self) -> Result<()>;
 
-    /// Returns once the engine can take more data without waiting. No lock is held meanwhile.
+    /// Whether the engine can take more data without waiting.
+    fn has_room(&self) -> bool;
+
+    /// Returns once the engine has room. No lock is held meanwhile.
     fn wait_for_room(&self) -> Result<()>;
 
     /// How much more this device's disk can take for the engine.

@@ -7,7 +7,7 @@ use caligo_report::{Context, Error, Result, error, fail, show_path};
 use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 
-pub const SUBTYPE: &str = "caligo";
+pub const NAME: &str = "caligo";
 const INSTALL: &str = "install the package `fuse3`, and load the module with `modprobe fuse`; a container also needs `--device /dev/fuse --cap-add SYS_ADMIN`";
 
 /// An empty folder, on a system that has FUSE.
@@ -71,10 +71,8 @@ fn is_ours(dir: &Path) -> bool {
     let wanted: Vec<u8> = dir.as_os_str().as_encoded_bytes().iter().flat_map(escape).collect();
     let mounts = std::fs::read("/proc/self/mounts").unwrap_or_default();
     mounts.split(|byte| *byte == b'\n').any(|line| {
-        let mut fields = line.split(|byte| *byte == b' ').skip(1);
-        fields.next() == Some(&wanted)
-            && fields.next().and_then(|kind| kind.strip_prefix(b"fuse."))
-                == Some(SUBTYPE.as_bytes())
+        let fields: Vec<_> = line.split(|byte| *byte == b' ').collect();
+        matches!(fields[..], [name, dir, kind, ..] if name == NAME.as_bytes() && dir == wanted && kind.starts_with(b"fuse"))
     })
 }
 

@@ -1,6 +1,7 @@
 //! A mount's life: its threads, its regular commits, and its end.
 
 use std::ffi::OsStr;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
@@ -11,14 +12,10 @@ use caligo_files::Files;
 use caligo_report::{Progress, Result};
 use fuser::{Config, INodeNo, MountOption, Notifier, Session, SessionACL};
 
-use crate::kernel::{Invalidation, Requests, Shared, State, Tree};
-use crate::mountpoint::SUBTYPE;
+use crate::kernel::{Invalidation, Requests, Shared, State, THREADS, Tree};
+use crate::mountpoint::NAME;
 use crate::{Arrivals, Live, Mountpoint};
 
-/// How many of the kernel's read-aheads and write-backs may be under way.
-pub const BACKGROUND_REQUESTS: u16 = 4;
-/// More than those, so that names can be read while writers wait for the journal.
-const THREADS: usize = BACKGROUND_REQUESTS as usize + 2;
 const COMMIT_AFTER: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
 /// How long a mount that is told to stop waits for programs that still use it.
@@ -96,8 +93,8 @@ impl Mount {
         };
         let mut config = Config::default();
         config.mount_options = vec![
-            MountOption::FSName(SUBTYPE.into()),
-            MountOption::Subtype(SUBTYPE.into()),
+            MountOption::FSName(NAME.into()),
+            MountOption::Subtype(NAME.into()),
             MountOption::DefaultPermissions,
             MountOption::NoAtime,
             MountOption::NoDev,
@@ -127,11 +124,13 @@ impl Mount {
     pub fn run(self) -> Result<()> {
         let Self { mut session, mountpoint, handle, invalidations, progress } = self;
         let (notifier, mut unmounter) = (session.notifier(), session.unmount_callable());
+        handle.0.crew.listen_to(session.as_fd().try_clone_to_owned()?);
         thread::spawn(move || invalidate(&notifier, invalidations));
         let serving = thread::spawn(move || session.run());
         let mut last_look = Instant::now();
         while !serving.is_finished() && !progress.should_stop() {
             thread::sleep(POLL);
+            handle.0.crew.dismiss_if_unmounted();
             if let Err(error) = handle.commit_if_due(&mut last_look) {
                 handle.0.tell(&error);
             }
@@ -141,6 +140,7 @@ impl Mount {
             let (unmounted, since) = (unmounter.unmount(), Instant::now());
             while !serving.is_finished() && since.elapsed() < PATIENCE {
                 thread::sleep(POLL / 10);
+                handle.0.crew.dismiss_if_unmounted();
             }
             if unmounted.is_err() || !serving.is_finished() {
                 progress.notice(

@@ -197,8 +197,9 @@ impl World {
 #[test]
 fn nothing_acknowledged_is_lost_and_readers_see_only_whole_states() {
     let mut whole_reads = 0;
-    // 475 cuts the power after a kill has left a new folder unsynced.
-    for seed in seeds(30).chain([475]) {
+    // 475 cuts the power after a kill has left a new folder unsynced. In 1501, a reader learns of a
+    // mark from a slot that is then replaced.
+    for seed in seeds(30).chain([475, 1501]) {
         println!("seed {seed}");
         let mut world = World::new(seed);
         let eagerness = world.dice.random_range(2..20);

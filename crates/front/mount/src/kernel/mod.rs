@@ -2,6 +2,7 @@
 
 mod attributes;
 mod cache;
+mod crew;
 mod editing;
 mod listing;
 mod nodes;
@@ -9,7 +10,7 @@ mod reading;
 mod requests;
 mod state;
 
-pub use requests::Requests;
+pub use requests::{Requests, THREADS};
 pub use state::{Invalidation, Shared, State, Tree};
 
 use caligo_report::{Error, ErrorKind};

@@ -11,10 +11,10 @@ use std::time::SystemTime;
 
 use caligo_files::{Attributes, Inode, Kind, MAX_NAME_LEN};
 use fuser::{
-    BsdFileFlags, Errno, FileHandle, Filesystem, FopenFlags, Generation, INodeNo, InitFlags,
-    KernelConfig, LockOwner, OpenAccMode, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate,
-    ReplyData, ReplyDirectory, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen,
-    ReplyStatfs, ReplyWrite, ReplyXattr, Request, TimeOrNow, WriteFlags,
+    BsdFileFlags, Errno, FileHandle, Filesystem, FopenFlags, Forget, Generation, INodeNo,
+    InitFlags, KernelConfig, LockOwner, OpenAccMode, OpenFlags, Owner, RenameFlags, ReplyAttr,
+    ReplyCreate, ReplyData, ReplyDirectory, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek,
+    ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr, Request, TimeOrNow, WriteFlags,
 };
 use rustix::fs::{FallocateFlags, FileType, XattrFlags};
 
@@ -23,8 +23,13 @@ use super::attributes::{now, time_or_now};
 use super::editing::Wanted;
 use super::state::{Found, Shared, State};
 use crate::live::{BYTES_PER_NAME, Replace};
-use crate::session::BACKGROUND_REQUESTS;
 
+/// How many of the kernel's read-aheads and write-backs may be under way.
+const BACKGROUND_REQUESTS: u16 = 4;
+/// More than those, so that names can be read while writers wait for the journal.
+pub const THREADS: usize = BACKGROUND_REQUESTS as usize + 2;
+/// A write of up to this is copied sooner than another thread is woken.
+const SMALL_WRITE: usize = 64 << 10;
 const MAX_WRITE: u32 = 1 << 20;
 const DF_BLOCK: u32 = 4096;
 const SEEK_DATA: i32 = 3;
@@ -55,6 +60,7 @@ impl Requests {
     }
 
     fn empty(&self, reply: ReplyEmpty, outcome: Result<(), Errno>) {
+        let _turn = self.0.crew.quick();
         match outcome {
             Ok(()) => reply.ok(),
             Err(errno) => reply.error(errno),
@@ -62,6 +68,7 @@ impl Requests {
     }
 
     fn entry(&self, reply: ReplyEntry, call: impl FnOnce(&mut State) -> Outcome<Found>) {
+        let _turn = self.0.crew.quick();
         match self.with(call) {
             Ok(Found { attr, attr_ttl, name_ttl }) => {
                 reply.entry_with_ttls(&attr_ttl, &name_ttl, &attr, Generation(0))
@@ -71,6 +78,7 @@ impl Requests {
     }
 
     fn attr(&self, reply: ReplyAttr, id: INodeNo, first: impl FnOnce(&mut State) -> Outcome<()>) {
+        let _turn = self.0.crew.quick();
         match self.with(|state| first(state).and_then(|()| state.attr(id.0))) {
             Ok((ttl, attr)) => reply.attr(&ttl, &attr),
             Err(errno) => reply.error(errno),
@@ -78,6 +86,7 @@ impl Requests {
     }
 
     fn created(&self, reply: ReplyCreate, dir: INodeNo, name: Option<&OsStr>, inode: Inode) {
+        let _turn = self.0.crew.quick();
         match self.with(|state| state.create_open(dir.0, name.map(OsStr::as_bytes), inode)) {
             Ok(Found { attr, attr_ttl, name_ttl }) => reply.created_with_ttls(
                 &attr_ttl,
@@ -97,6 +106,7 @@ impl Requests {
         room: u32,
         call: impl FnOnce(&mut State) -> Outcome<Vec<u8>>,
     ) {
+        let _turn = self.0.crew.quick();
         match self.with(call) {
             Ok(bytes) if room == 0 => reply.size(bytes.len() as u32),
             Ok(bytes) if bytes.len() <= room as usize => reply.data(&bytes),
@@ -106,7 +116,11 @@ impl Requests {
     }
 
     fn sync(&self, reply: ReplyEmpty) {
-        self.empty(reply, self.0.sync().map_err(|refusal| self.0.errno(refusal)));
+        let _turn = self.0.crew.slow();
+        match self.0.sync() {
+            Ok(()) => reply.ok(),
+            Err(refusal) => reply.error(self.0.errno(refusal)),
+        }
     }
 }
 
@@ -128,7 +142,13 @@ impl Filesystem for Requests {
     }
 
     fn forget(&self, _: &Request, id: INodeNo, lookups: u64) {
+        let _turn = self.0.crew.quick();
         self.0.state.lock().nodes.forget(id.0, lookups);
+    }
+
+    fn batch_forget(&self, _: &Request, forgotten: &[Forget]) {
+        let (_turn, mut state) = (self.0.crew.quick(), self.0.state.lock());
+        forgotten.iter().for_each(|it| state.nodes.forget(it.ino().0, it.nlookup()));
     }
 
     fn getattr(&self, _: &Request, id: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
@@ -153,6 +173,7 @@ impl Filesystem for Requests {
     }
 
     fn readlink(&self, _: &Request, id: INodeNo, reply: ReplyData) {
+        let _turn = self.0.crew.quick();
         match self.with(|state| state.target(id.0)) {
             Ok(target) => reply.data(&target),
             Err(errno) => reply.error(errno),
@@ -232,6 +253,7 @@ impl Filesystem for Requests {
     }
 
     fn open(&self, _: &Request, id: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
+        let _turn = self.0.crew.quick();
         match self.with(|state| state.open(id.0, flags.acc_mode() != OpenAccMode::O_RDONLY)) {
             // A node's content never changes behind the kernel's back.
             Ok(()) => reply.opened(FileHandle(0), FopenFlags::FOPEN_KEEP_CACHE),
@@ -243,6 +265,7 @@ impl Filesystem for Requests {
         &self, _: &Request, id: INodeNo, _: FileHandle, offset: u64, len: u32, _: OpenFlags,
         _: Option<LockOwner>, reply: ReplyData,
     ) {
+        let _turn = self.0.crew.slow();
         self.0.read(id.0, offset, len.into(), reply);
     }
 
@@ -250,6 +273,8 @@ impl Filesystem for Requests {
         &self, _: &Request, id: INodeNo, _: FileHandle, offset: u64, bytes: &[u8],
         flags: WriteFlags, _: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
+        let is_quick = bytes.len() <= SMALL_WRITE && self.0.backing.as_ref().is_some_and(|it| it.has_room());
+        let _turn = if is_quick { self.0.crew.quick() } else { self.0.crew.slow() };
         let drops_privileges = flags.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID);
         let stamp = Wanted { modified: Some(now()), drops_privileges, ..Wanted::default() };
         let stamp = (!flags.contains(WriteFlags::FUSE_WRITE_CACHE)).then_some(stamp);
@@ -284,6 +309,7 @@ impl Filesystem for Requests {
     }
 
     fn opendir(&self, _: &Request, id: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        let _turn = self.0.crew.quick();
         match self.with(|state| state.open_dir(id.0)) {
             Ok(handle) => reply.opened(FileHandle(handle), FopenFlags::empty()),
             Err(errno) => reply.error(errno),
@@ -293,6 +319,7 @@ impl Filesystem for Requests {
     fn readdir(
         &self, _: &Request, id: INodeNo, handle: FileHandle, offset: u64, mut reply: ReplyDirectory,
     ) {
+        let _turn = self.0.crew.quick();
         match self.with(|state| state.list(id.0, handle.0, offset, &mut reply)) {
             Ok(()) => reply.ok(),
             Err(errno) => reply.error(errno),
@@ -303,6 +330,7 @@ impl Filesystem for Requests {
         &self, _: &Request, id: INodeNo, handle: FileHandle, offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
+        let _turn = self.0.crew.quick();
         match self.with(|state| state.list(id.0, handle.0, offset, &mut reply)) {
             Ok(()) => reply.ok(),
             Err(errno) => reply.error(errno),
@@ -310,11 +338,13 @@ impl Filesystem for Requests {
     }
 
     fn releasedir(&self, _: &Request, _: INodeNo, handle: FileHandle, _: OpenFlags, reply: ReplyEmpty) {
+        let _turn = self.0.crew.quick();
         self.0.state.lock().cursors.remove(&handle.0);
         reply.ok();
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
+        let _turn = self.0.crew.quick();
         match self.with(State::usage) {
             Ok((capacity, used, inodes)) => {
                 let (free, block) = (capacity.saturating_sub(used), u64::from(DF_BLOCK));

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::attributes::file_attr;
 use super::cache::BlockCache;
+use super::crew::Crew;
 use super::listing::Cursor;
 use super::nodes::{MAX_TREES, NodeId, Nodes, Place};
 use super::{Outcome, Refusal, errno, everyday_errno};
@@ -40,6 +41,7 @@ pub enum Invalidation {
 
 pub struct Shared {
     pub state: Mutex<State>,
+    pub crew: Crew,
     pub(super) cache: BlockCache,
     pub(super) block_size: u64,
     pub(super) backing: Option<Arc<dyn Backing>>,
@@ -74,6 +76,7 @@ impl Shared {
         let block_size = state.files.block_size();
         Self {
             state: state.into(),
+            crew: Crew::new(super::THREADS),
             cache: BlockCache::new(block_size),
             block_size,
             backing,

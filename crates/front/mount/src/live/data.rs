@@ -10,6 +10,8 @@ use caligo_report::Result;
 use super::room::Need;
 use super::{Change, Live};
 
+/// About what a block takes besides its bytes, in the tree and in the engine.
+const BYTES_PER_BLOCK: u64 = 170;
 const MAX_DIRTY_BYTES: usize = 32 << 20;
 
 pub struct DirtyBlock {
@@ -98,8 +100,9 @@ impl Live {
             None => (0, self.view().block(ino, block)?.map_or(0, |it| it.stored() as u64)),
         };
         let before = held.max(stored);
+        let listing = if before == 0 { BYTES_PER_BLOCK } else { 0 };
         Ok(Need {
-            growth: len.saturating_sub(before),
+            growth: len.saturating_sub(before) + listing,
             bytes: len.max(before) - held,
             is_freeing: false,
         })
