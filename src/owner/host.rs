@@ -83,6 +83,12 @@ impl<'a> Host<'a> {
         })
     }
 
+    /// What stood in the way at the last epoch may have gone since.
+    fn check_writable(&self) -> Result<()> {
+        let engine = self.engine;
+        engine.check_writable().or_else(|_| engine.refresh().and_then(|()| engine.check_writable()))
+    }
+
     /// Brings a mount and its guests to one state, durably.
     fn settle(&self) -> Result<()> {
         self.mount.as_ref().map_or(Ok(()), Handle::settle).and(self.engine.flush().map(drop))
@@ -115,7 +121,7 @@ impl<'a> Host<'a> {
                 }
                 Request::Usage => send(stream, &engine.usage()),
                 Request::Settle => send(stream, &self.settle()),
-                Request::CheckWritable => send(stream, &engine.check_writable()),
+                Request::CheckWritable => send(stream, &self.check_writable()),
                 Request::IsSeated(seat) => {
                     send(stream, &Result::<_>::Ok(self.seats.is_taken(seat)))
                 }

@@ -7,6 +7,7 @@ use caligo_records::Records;
 use caligo_report::{Context, Error, ErrorKind, Result, fail, show_path};
 use caligo_sync::{DripLimit, Pace, Settings, SyncEngine};
 
+use super::open::OWN_FOLDERS;
 use super::session::Route;
 use super::{Committed, Vault};
 use crate::owner::Host;
@@ -65,10 +66,11 @@ impl Vault {
         if limit.epochs.is_some() || limit.until_drained {
             return engine.drip(interval, limit);
         }
+        let is_gone = || OWN_FOLDERS.iter().all(|name| !self.folder.join(name).exists());
         let may_pass = |error: &Error| {
-            matches!(error.kind(), ErrorKind::NotNow | ErrorKind::Io | ErrorKind::Full)
+            is_gone() || matches!(error.kind(), ErrorKind::NotNow | ErrorKind::Io | ErrorKind::Full)
         };
-        engine.drip_despite(interval, may_pass).inspect_err(|_| drop(self.note_drip_failed(true)))
+        engine.drip_despite(interval, &may_pass).inspect_err(|_| drop(self.note_drip_failed(true)))
     }
 
     /// The provider can make a drip fail. It must not thereby make the next change a burst.

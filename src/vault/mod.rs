@@ -1,6 +1,7 @@
 //! A vault: a header, its keys, an engine, and the file tree on top.
 
 mod arrivals;
+mod backing;
 mod browse;
 mod check;
 mod copy;
@@ -11,6 +12,7 @@ mod keys;
 mod mount;
 mod open;
 mod options;
+mod overlay;
 mod session;
 mod status;
 mod transfer;

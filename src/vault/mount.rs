@@ -1,19 +1,21 @@
 //! A vault as a folder: the mount, and beside it the drip and the door for other commands.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
 use caligo_files::Files;
-use caligo_host::{RealDisk, Volume};
-use caligo_mount::{Backing, Live, Mount, Mountpoint, Source, Store};
+use caligo_host::RealDisk;
+use caligo_mount::{Live, Mount, Mountpoint, Source, Store};
 use caligo_records::Records;
 use caligo_report::{Context, Error, ErrorKind, Progress, Result, error, fail, show_path};
 use caligo_sync::{Pace, Settings, SyncEngine};
 
 use super::arrivals::FolderArrivals;
+use super::backing::{InMemory, Journal};
+use super::overlay::Overlay;
 use super::session::{Reader, Route};
 use super::{Committed, Vault};
 use crate::home::resolved;
@@ -41,33 +43,6 @@ impl Progress for UntilUnmounted {
 
     fn should_stop(&self) -> bool {
         self.is_unmounted.load(Relaxed) || self.progress.should_stop()
-    }
-}
-
-struct Journal {
-    engine: Arc<SyncEngine>,
-    state_dir: PathBuf,
-    progress: Arc<dyn Progress>,
-}
-
-impl Backing for Journal {
-    fn flush(&self) -> Result<()> {
-        self.engine.flush().map(drop)
-    }
-
-    fn has_room(&self) -> bool {
-        self.engine.has_room()
-    }
-
-    fn wait_for_room(&self) -> Result<()> {
-        // What the kernel still holds at the end goes over the limit, and is not lost.
-        self.engine
-            .wait_for_room()
-            .or_else(|error| if self.progress.should_stop() { Ok(()) } else { Err(error) })
-    }
-
-    fn free_on_disk(&self) -> u64 {
-        Volume::of(&self.state_dir).map_or(u64::MAX, |volume| volume.free_bytes)
     }
 }
 
@@ -160,7 +135,7 @@ impl Vault {
     /// Trouble with the folder is no reason to take the mount away from under its programs.
     fn publish_beside_mount(&self, engine: &SyncEngine, drip_time: Option<Duration>) -> Result<()> {
         if let Some(interval) = drip_time {
-            return engine.drip_despite(interval, |_| true).map(drop);
+            return engine.drip_despite(interval, &|_| true).map(drop);
         }
         let mut trouble = None;
         while !self.options.progress.should_stop() {
@@ -177,14 +152,31 @@ impl Vault {
 
     fn live(&self, engine: &Arc<SyncEngine>, files: &Files, seats: &Arc<Seats>) -> Result<Live> {
         engine.let_callers_wait(true);
+        Live::open(self.store_for_mount(engine, files, seats), &self.master)
+    }
+
+    /// The files that a device left unpublished, with what its mount had synced by then.
+    pub(super) fn with_mount_log(&self, engine: &Arc<SyncEngine>) -> Result<Files> {
+        let files = self.files(Arc::new(Overlay::on(engine.clone())));
+        let store = self.store_for_mount(engine, &files, &Seats::with_mount());
+        Live::replay(Store { backing: Arc::new(InMemory), ..store }, &self.master).map(|_| files)
+    }
+
+    fn store_for_mount(
+        &self,
+        engine: &Arc<SyncEngine>,
+        files: &Files,
+        seats: &Arc<Seats>,
+    ) -> Store {
         let (state_dir, progress) = (self.state_dir(), self.options.progress.clone());
         let [seat, tidying_seat] = seats.of_mount();
         let backing = Arc::new(Journal {
             engine: engine.clone(),
+            folder: self.folder.clone(),
             state_dir: state_dir.clone(),
             progress: progress.clone(),
         });
-        let store = Store {
+        Store {
             files: files.clone(),
             backing,
             seat,
@@ -192,8 +184,7 @@ impl Vault {
             disk: Arc::new(RealDisk),
             state_dir,
             progress,
-        };
-        Live::open(store, &self.master)
+        }
     }
 
     pub(super) fn has_mount_log(&self) -> bool {

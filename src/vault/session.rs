@@ -56,7 +56,7 @@ impl Vault {
             .map(Arc::new)
     }
 
-    fn files(&self, records: Arc<dyn Records>) -> Files {
+    pub(super) fn files(&self, records: Arc<dyn Records>) -> Files {
         let progress = self.options.progress.clone();
         Files::new(
             records,
@@ -73,6 +73,10 @@ impl Vault {
         let writer = self.claim()?;
         match &writer.route {
             Route::Through(guest) => guest.settle(),
+            Route::Own(engine, _) if engine.check_is_writer().is_err() => Err(error!(
+                NotAllowed,
+                "another device has taken over; `caligo get --unpublished` reads them"
+            )),
             Route::Own(engine, _) => {
                 engine.check_writable().and_then(|()| self.recover_mount(engine, &writer.files))
             }
@@ -89,7 +93,14 @@ impl Vault {
             return reader.engine.refresh().map(|()| reader.clone());
         }
         let engine = self.engine(Access::Read(self.options.reading))?;
-        Ok(cached.insert(Reader { files: self.files(engine.clone()), engine }).clone())
+        let mut files = self.files(engine.clone());
+        if self.options.reading == Reading::Unpublished && self.has_mount_log() {
+            match self.with_mount_log(&engine) {
+                Ok(replayed) => files = replayed,
+                Err(error) => self.notice(format!("a mount's last changes are missing: {error}")),
+            }
+        }
+        Ok(cached.insert(Reader { files, engine }).clone())
     }
 
     /// Runs `read` on the newest state, and passes on what the engine has to say about that state.

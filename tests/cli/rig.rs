@@ -209,7 +209,7 @@ pub fn run(command: &mut Command) -> Outcome {
 pub fn wait_until(mut is_so: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_so() {
-        assert!(start.elapsed() < Duration::from_secs(180), "it never happened");
+        assert!(start.elapsed() < Duration::from_secs(120), "it never happened");
         std::thread::sleep(Duration::from_millis(2));
     }
 }

@@ -139,10 +139,21 @@ impl Inode {
     }
 
     /// Differs between two states of an inode if its content does.
-    pub fn version(&self) -> (u64, u64, Time) {
-        (self.revision, self.size, self.attributes.modified)
+    pub fn version(&self) -> ContentVersion {
+        match self.kind {
+            Kind::Dir | Kind::Fifo | Kind::Socket => ContentVersion::default(),
+            Kind::CharDevice | Kind::BlockDevice => ContentVersion(0, self.device, Time::default()),
+            Kind::File | Kind::Symlink => {
+                ContentVersion(self.revision, self.size, self.attributes.modified)
+            }
+        }
     }
 }
+
+/// Stands for a file's bytes, a symlink's target or a device's number. The time is part of it,
+/// since a count of revisions can repeat after a rollback.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ContentVersion(u64, u64, Time);
 
 /// What a name stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -131,6 +131,8 @@ fn a_full_vault_says_so_by_the_close_and_removing_makes_room() {
         );
         assert!(device.sh("cp source mnt/d 2>&1 && exit 1; true").contains("No space left"));
         assert!(free(&device) < 40_000);
+        let stored = device.run("cat d").bytes;
+        wait_until(|| fs::read(device.path("mnt/d")).is_ok_and(|shown| shown == stored));
         let mut overwritten = File::options().write(true).open(device.path("mnt/a")).unwrap();
         overwritten
             .write_all(&noise(round, 1 << 20))

@@ -149,3 +149,43 @@ fn a_read_only_mount_on_another_device_follows_the_writer() {
     assert_eq!(b.sh("ls mnt"), "moved\n");
     following.unmount();
 }
+
+#[test]
+#[ignore = "needs FUSE"]
+fn a_new_target_or_time_from_a_command_is_seen() {
+    let a = Device::new();
+    a.sh("mkdir tree; ln -s old tree/link; echo text > tree/file");
+    a.ok("put tree");
+    let b = a.peer();
+    let mounts = [a.mount(""), b.mount("--read-only")];
+    let targets = || [&a, &b].map(|device| device.sh("readlink mnt/tree/link"));
+    assert_eq!(targets(), ["old\n"; 2]);
+    let open = File::open(a.path("mnt/tree/file")).unwrap();
+    a.sh("ln -sfn new tree/link; touch -d @1000 tree/file");
+    a.ok("put tree");
+    a.ok("drip --catch-up");
+    b.set_folder(&a.folder());
+    assert_eq!(targets(), ["new\n"; 2]);
+    drop(open);
+    wait_until(|| a.path("mnt/tree/file").metadata().unwrap().mtime() == 1000);
+    mounts.into_iter().for_each(|mount| drop(mount.unmount()));
+}
+
+#[test]
+#[ignore = "needs FUSE"]
+fn what_was_synced_when_another_device_took_over_can_be_saved() {
+    let a = Device::new();
+    let mount = a.mount("--drip-time 1d");
+    a.ok("drip --catch-up");
+    a.sh("for n in 1 2 3; do echo $n > mnt/$n; sync mnt/$n; done");
+    mount.end(rustix::process::Signal::KILL);
+    a.sh("fusermount3 -uz mnt");
+    let b = a.peer();
+    b.ok("takeover");
+    b.put("theirs", "theirs");
+    a.set_folder(&b.folder());
+    assert_eq!(a.run("ls").exits(0, "--unpublished").out, "theirs\n");
+    for _ in 0..2 {
+        assert_eq!(a.ok("cat 1 2 3 --unpublished"), "1\n2\n3\n");
+    }
+}

@@ -54,3 +54,23 @@ fn heavy_use_changes_neither_number_nor_size_nor_timing() {
     // The same observation must catch a mount that does leak.
     assert_ne!(observe("--burst", HEAVY_USE), steady);
 }
+
+#[test]
+#[ignore = "needs FUSE and root"]
+fn a_mount_that_fills_the_disk_leaves_the_drip_room_to_empty_it() {
+    let program = crate::rig::PROGRAM;
+    let device = Device::without_vault();
+    device.write(
+        "script",
+        format!(
+            "mkdir small; mount -t tmpfs -o size=300M none small
+        export CALIGO_HOME=small/home CALIGO_VAULT=small/vault
+        {program} init >/dev/null; {program} mount mnt --drip-time 1d >/dev/null & mount=$!
+        until mountpoint -q mnt; do kill -0 $mount; sleep 0.05; done
+        head -c 300M /dev/urandom | dd of=mnt/large bs=1M conv=fsync 2>&1 || true
+        kill $mount; wait $mount; {program} drip --until-drained --drip-time 1ms"
+        ),
+    );
+    let said = device.sh("unshare --mount sh -e script");
+    assert!(said.contains("No space left") && said.contains("Published"), "{said}");
+}

@@ -27,6 +27,8 @@ pub struct DripLimit {
     pub until_drained: bool,
 }
 
+type MayPass<'a> = &'a dyn Fn(&Error) -> bool;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Wake {
     OnTime,
@@ -37,20 +39,15 @@ enum Wake {
 impl SyncEngine {
     /// Publishes an epoch every `interval`, and returns how many. It leaves the pace at `Queue`.
     pub fn drip(&self, interval: Duration, limit: DripLimit) -> Result<u64> {
-        self.run(interval, limit, |_| false)
+        self.run(interval, limit, &|_| false)
     }
 
     /// Drips until it is told to stop. An error for which `may_pass` holds is told of, and costs a tick.
-    pub fn drip_despite(&self, interval: Duration, may_pass: fn(&Error) -> bool) -> Result<u64> {
+    pub fn drip_despite(&self, interval: Duration, may_pass: MayPass) -> Result<u64> {
         self.run(interval, DripLimit::default(), may_pass)
     }
 
-    fn run(
-        &self,
-        interval: Duration,
-        limit: DripLimit,
-        may_pass: fn(&Error) -> bool,
-    ) -> Result<u64> {
+    fn run(&self, interval: Duration, limit: DripLimit, may_pass: MayPass) -> Result<u64> {
         Settings::check_drip_time(interval)?;
         self.check_writable()?;
         self.set_pace(Pace::Steady);
@@ -75,12 +72,7 @@ impl SyncEngine {
         self.trouble.lock().clone()
     }
 
-    fn tick(
-        &self,
-        interval: Duration,
-        limit: DripLimit,
-        may_pass: fn(&Error) -> bool,
-    ) -> Result<u64> {
+    fn tick(&self, interval: Duration, limit: DripLimit, may_pass: MayPass) -> Result<u64> {
         let (mut tick, mut epochs) = (Instant::now(), 0);
         create_blanks(&self.context)?;
         while limit.epochs != Some(epochs)

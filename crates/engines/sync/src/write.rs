@@ -114,6 +114,14 @@ impl SyncEngine {
         self.callers_wait.store(is_so, Relaxed);
     }
 
+    /// How much the folder may grow before the journal, as it is now, can be deleted.
+    pub fn growth_while_publishing(&self) -> u64 {
+        let known = self.known.lock();
+        let unwritten =
+            u64::from(known.view.charter.slots()).saturating_sub(known.view.tables.len() as u64);
+        (unwritten * u64::from(self.context.settings.slot_size)).min(2 * known.journal.bytes())
+    }
+
     /// Whether [`wait_for_room`](Self::wait_for_room) would return at once.
     pub fn has_room(&self) -> bool {
         let most = if self.pace() == Pace::Burst { BURST_BYTES } else { u64::MAX };

@@ -165,6 +165,11 @@ fn invalidate(notifier: &Notifier, invalidations: Receiver<Invalidation>) {
                 notifier.inval_entry(INodeNo(dir), OsStr::from_bytes(&name))
             }
             Invalidation::Attributes(id) => notifier.inval_inode(INodeNo(id), -1, 0),
+            Invalidation::Pages(id, range) => notifier.inval_inode(
+                INodeNo(id),
+                range.start as i64,
+                (range.end - range.start) as i64,
+            ),
             Invalidation::Done(_) => Ok(()),
         };
     }

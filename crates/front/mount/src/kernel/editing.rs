@@ -7,8 +7,8 @@ use fuser::Errno;
 use super::Outcome;
 use super::attributes::now;
 use super::nodes::{NodeId, Place};
-use super::state::{Found, SNAPSHOTS, Shared, State, Tree};
-use crate::live::{Live, Replace};
+use super::state::{Found, Invalidation, SNAPSHOTS, Shared, State, Tree};
+use crate::live::{Live, News, Replace};
 
 const SET_USER_ID: u16 = 0o4000;
 const SET_GROUP_ID: u16 = 0o2000;
@@ -191,6 +191,10 @@ impl State {
             let (_, inode) = self.inode(id)?;
             if self.with_live(|live| live.release(place.ino))? == Some(true) {
                 self.nodes.bury(place.ino, inode);
+            } else if self.nodes.get(id)?.is_misled
+                && self.live_at(place).is_some_and(|live| !live.is_held(place.ino))
+            {
+                self.pass_on(vec![News::Replaced { ino: place.ino, copy: None }]);
             }
         }
         Ok(())
@@ -200,6 +204,25 @@ impl State {
 impl Shared {
     /// The kernel keeps the times of what it writes from its cache. For other writes, `stamp` does.
     pub(super) fn write(
+        &self,
+        id: NodeId,
+        offset: u64,
+        bytes: &[u8],
+        stamp: Option<Wanted>,
+    ) -> Outcome<()> {
+        self.write_all(id, offset, bytes, stamp).inspect_err(|_| {
+            // The kernel would go on showing what was not stored.
+            let mut state = self.state.lock();
+            state.nodes.mark_misled(id);
+            drop(
+                state
+                    .invalidations
+                    .send(Invalidation::Pages(id, offset..offset + bytes.len() as u64)),
+            );
+        })
+    }
+
+    fn write_all(
         &self,
         id: NodeId,
         mut offset: u64,

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use caligo_files::{Ino, Inode, ROOT, Time};
+use caligo_files::{ContentVersion, Ino, Inode, ROOT};
 use fuser::Errno;
 
 use super::Outcome;
@@ -43,7 +43,9 @@ pub struct Node {
     pub number: u64,
     lookups: u64,
     /// The content that the kernel may have cached.
-    pub version: (u64, u64, Time),
+    pub version: ContentVersion,
+    /// The kernel holds a size or a time that is not the tree's, and will take no other.
+    pub is_misled: bool,
     /// What it was when it lost its last name.
     pub remains: Option<Box<Inode>>,
 }
@@ -75,11 +77,18 @@ impl Nodes {
     }
 
     /// Counts one more reference of the kernel's.
-    pub fn look_up(&mut self, place: Place, version: (u64, u64, Time)) -> NodeId {
+    pub fn look_up(&mut self, place: Place, version: ContentVersion) -> NodeId {
         let id = self.id_for(place);
         self.next_spare += u64::from(id == self.next_spare);
         self.current.insert(place, id);
-        let new = || Node { place, number: place.number(), lookups: 0, version, remains: None };
+        let new = || Node {
+            place,
+            number: place.number(),
+            lookups: 0,
+            version,
+            is_misled: false,
+            remains: None,
+        };
         self.by_id.entry(id).or_insert_with(new).lookups += 1;
         id
     }
@@ -110,6 +119,10 @@ impl Nodes {
     pub fn redirect(&mut self, id: NodeId, place: Place) {
         self.by_id.entry(id).and_modify(|node| node.place = place);
         self.current.insert(place, id);
+    }
+
+    pub fn mark_misled(&mut self, id: NodeId) {
+        self.by_id.entry(id).and_modify(|node| node.is_misled = true);
     }
 
     pub fn bury(&mut self, ino: Ino, inode: Inode) {

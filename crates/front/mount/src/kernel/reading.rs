@@ -135,6 +135,9 @@ impl Shared {
             // A commit may have freed a block since it was looked up. Under the lock, none can.
             let mut state = self.state.lock();
             state.follow();
+            if state.is_of_deleted_snapshot(id) {
+                return Err(Errno::ESTALE.into());
+            }
             state.plan_read(id, offset, len).and_then(fetch)
         });
         let (Plan { range, ahead, .. }, blocks) = match fetched {

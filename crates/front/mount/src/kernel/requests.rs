@@ -26,7 +26,7 @@ use crate::live::{BYTES_PER_NAME, Replace};
 
 /// How many of the kernel's read-aheads and write-backs may be under way.
 const BACKGROUND_REQUESTS: u16 = 4;
-/// More than those, so that names can be read while writers wait for the journal.
+/// More than those, so that names can be read meanwhile.
 pub const THREADS: usize = BACKGROUND_REQUESTS as usize + 2;
 /// A write of up to this is copied sooner than another thread is woken.
 const SMALL_WRITE: usize = 64 << 10;
@@ -273,15 +273,21 @@ impl Filesystem for Requests {
         &self, _: &Request, id: INodeNo, _: FileHandle, offset: u64, bytes: &[u8],
         flags: WriteFlags, _: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
-        let is_quick = bytes.len() <= SMALL_WRITE && self.0.backing.as_ref().is_some_and(|it| it.has_room());
-        let _turn = if is_quick { self.0.crew.quick() } else { self.0.crew.slow() };
         let drops_privileges = flags.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID);
         let stamp = Wanted { modified: Some(now()), drops_privileges, ..Wanted::default() };
         let stamp = (!flags.contains(WriteFlags::FUSE_WRITE_CACHE)).then_some(stamp);
-        match self.0.write(id.0, offset, bytes, stamp) {
+        let write = move |shared: &Shared, bytes: &[u8]| match shared.write(id.0, offset, bytes, stamp) {
             Ok(()) => reply.written(bytes.len() as u32),
-            Err(refusal) => reply.error(self.0.errno(refusal)),
+            Err(refusal) => reply.error(shared.errno(refusal)),
+        };
+        if self.0.backing.as_ref().is_some_and(|it| !it.has_room()) {
+            // It may wait for hours, and the threads that take requests are few.
+            let (shared, bytes) = (self.0.clone(), bytes.to_vec());
+            std::thread::spawn(move || write(&shared, &bytes));
+            return;
         }
+        let _turn = if bytes.len() <= SMALL_WRITE { self.0.crew.quick() } else { self.0.crew.slow() };
+        write(&self.0, bytes);
     }
 
     /// The kernel then stops asking. It still writes a file back at each close, and reports errors.

@@ -1,6 +1,7 @@
 //! What all requests share, under one lock. File data is fetched and synced outside it.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
@@ -35,6 +36,7 @@ pub enum Tree {
 pub enum Invalidation {
     Name(NodeId, Vec<u8>),
     Attributes(NodeId),
+    Pages(NodeId, Range<u64>),
     /// Is dropped once all before it have been told.
     Done(#[expect(dead_code, reason = "dropping it is the signal")] Sender<()>),
 }
@@ -162,7 +164,6 @@ impl State {
     /// Whether a follower's node stands for content that has been replaced.
     fn is_outdated(&self, id: NodeId, inode: &Inode) -> bool {
         matches!(self.tree, Tree::Following(..))
-            && inode.kind == Kind::File
             && self.nodes.get(id).is_ok_and(|node| node.version != inode.version())
     }
 
@@ -246,6 +247,16 @@ impl State {
         Ok(Some(Place { tree: index as u32 + 1, ino: ROOT }))
     }
 
+    /// Whether this is a node of a snapshot that has been deleted.
+    pub(super) fn is_of_deleted_snapshot(&self, id: NodeId) -> bool {
+        let tree = self.nodes.get(id).map_or(0, |node| node.place.tree);
+        let Some(view) = tree.checked_sub(1).map(|index| &self.snapshots[index as usize]) else {
+            return false;
+        };
+        let is_it = |name: &str| self.files.snapshot(name).is_ok_and(|it| it.is_same_as(view));
+        self.files.snapshots().is_ok_and(|all| !all.iter().any(|it| is_it(&it.name)))
+    }
+
     /// Runs a step that may commit, and passes on to the kernel what other writers have done.
     pub fn with_live<T>(&mut self, step: impl FnOnce(&mut Live) -> Result<T>) -> Result<Option<T>> {
         let Tree::Writing(live) = &mut self.tree else { return Ok(None) };
@@ -256,7 +267,7 @@ impl State {
         outcome.map(Some)
     }
 
-    fn pass_on(&mut self, news: Vec<News>) {
+    pub(super) fn pass_on(&mut self, news: Vec<News>) {
         let (mut told, mut replaced) = (Vec::new(), HashMap::<Ino, HashSet<Ino>>::new());
         for item in news {
             match item {
@@ -265,6 +276,11 @@ impl State {
                 ),
                 News::Attributes(ino) => {
                     told.extend(self.nodes.id_of(Place::present(ino)).map(Invalidation::Attributes))
+                }
+                News::Touched(ino) => {
+                    let Some(id) = self.nodes.id_of(Place::present(ino)) else { continue };
+                    self.nodes.mark_misled(id);
+                    told.push(Invalidation::Attributes(id));
                 }
                 News::Replaced { ino, copy } => {
                     let Some(id) = self.nodes.retire(Place::present(ino)) else { continue };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use caligo_files::{Ino, Kind, Merged, ROOT, View, hidden_name, same_content};
+use caligo_files::{Ino, Merged, ROOT, View, hidden_name, same_content};
 use caligo_host::DiskFile;
 use caligo_report::Result;
 
@@ -18,6 +18,8 @@ pub enum News {
     Name(Ino, Vec<u8>),
     /// This inode's attributes have changed.
     Attributes(Ino),
+    /// This open file has the same content, with another time.
+    Touched(Ino),
     /// This inode is gone or has other content. Those who have it open go on with `copy`.
     Replaced {
         /// Its number.
@@ -58,7 +60,8 @@ impl Live {
     pub fn commit(&mut self) -> Result<()> {
         self.check_working()?;
         self.draft.refresh_limits();
-        if self.changed_since.is_none() && !self.draft.is_behind()? {
+        // Reading the root comes first, since a folder that has gone for a moment fails it harmlessly.
+        if !self.draft.is_behind()? && self.changed_since.is_none() {
             return Ok(());
         }
         let committed = self.commit_all();
@@ -115,15 +118,21 @@ impl Live {
             let is_kept = match new {
                 None => false,
                 Some(_) if is_open => same_content(&before, ino, self.view(), ino)?,
-                Some(new) => old.kind != Kind::File || new.version() == old.version(),
+                Some(new) => new.version() == old.version(),
             };
             let news = match is_kept {
+                true if new.is_some_and(|new| new.version() != old.version()) => News::Touched(ino),
                 true => News::Attributes(ino),
                 false if is_open => {
                     News::Replaced { ino, copy: self.copy_for_holders(&before, ino)? }
                 }
                 false => News::Replaced { ino, copy: None },
             };
+            if is_open && news == (News::Replaced { ino, copy: None }) {
+                self.store.progress.notice(
+                    "a command replaced a file that is open, and no copy of it could be kept",
+                );
+            }
             self.news.push(news);
         }
         Ok(())

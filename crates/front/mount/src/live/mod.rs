@@ -74,6 +74,12 @@ impl Live {
 
     /// Starts from the newest tree, and commits what a mount that crashed had promised.
     pub fn open(store: Store, master: &MasterKey) -> Result<Self> {
+        let mut live = Self::replay(store, master)?;
+        live.log.create().map(|()| live)
+    }
+
+    /// Like [`open`](Self::open), but it leaves the log as it is.
+    pub fn replay(store: Store, master: &MasterKey) -> Result<Self> {
         let had_log = Self::has_log(&*store.disk, &store.state_dir);
         let draft = store.files.begin_lasting(store.seat.clone())?;
         if had_log && draft.mark().is_none() {
@@ -104,7 +110,6 @@ impl Live {
         }
         live.drop_hidden()?;
         live.commit()?;
-        live.log.create()?;
         live.news.clear();
         Ok(live)
     }

@@ -244,6 +244,11 @@ impl Live {
         *self.opens.entry(ino).or_default() += 1;
     }
 
+    /// Whether anybody has this file open.
+    pub fn is_held(&self, ino: Ino) -> bool {
+        self.opens.contains_key(&ino)
+    }
+
     /// Undoes one [`hold`](Self::hold), and says whether that was the end of the file.
     pub fn release(&mut self, ino: Ino) -> Result<bool> {
         let left = self.opens.remove(&ino).unwrap_or(1) - 1;

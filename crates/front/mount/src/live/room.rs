@@ -73,7 +73,7 @@ impl Live {
             if free == 0 && !is_freeing {
                 fail!(Full, "the disk that holds this device's journal is full");
             }
-            self.promises.on_disk = bytes + free.min(DISK_STEP);
+            self.promises.on_disk = bytes + (free / 4).min(DISK_STEP);
         }
         self.promises.on_disk -= bytes;
         self.promises.growth += growth;
