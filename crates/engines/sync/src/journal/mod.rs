@@ -19,6 +19,8 @@ use segment::Segment;
 pub use segment::Value;
 
 const SEGMENT_LEN: u64 = 64 << 20;
+/// This much at once will wait long for the drip, and leaves the system's cache when it is flushed.
+const BULK_BYTES: u64 = 16 << 20;
 const MARKER: &str = "flushed";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +61,7 @@ pub struct Journal {
 pub struct Flush {
     files: Vec<Arc<dyn DiskFile>>,
     has_new_names: bool,
+    is_bulk: bool,
     through: Position,
 }
 
@@ -72,6 +75,9 @@ impl Flush {
             .iter()
             .try_for_each(|file| file.sync())
             .context(|| dir(context).display().to_string())?;
+        if self.is_bulk {
+            self.files.iter().for_each(|file| file.start_writeback());
+        }
         if self.has_new_names {
             context.disk().sync_dir(&dir(context))?;
         }
@@ -209,11 +215,12 @@ impl Journal {
     /// What is left to do before all changes so far survive a power cut.
     pub fn flush(&mut self) -> Result<Option<Flush>> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        self.unflushed_bytes = 0;
+        let is_bulk = std::mem::take(&mut self.unflushed_bytes) >= BULK_BYTES;
         let unflushed = || self.segments.iter().filter(|segment| segment.next > self.flushed + 1);
         Ok((self.end() > self.flushed.max(self.start)).then(|| Flush {
             files: unflushed().map(|segment| segment.file.clone()).collect(),
             has_new_names: unflushed().any(|segment| segment.first > self.flushed),
+            is_bulk,
             through: self.end(),
         }))
     }
