@@ -89,7 +89,7 @@ fn run(command: &str) -> Result<Zeroizing<Vec<u8>>> {
     }
 }
 
-/// Takes away what editors add: a byte order mark, and line endings at the end.
+/// Takes away what editors add: a byte order mark, the last line ending, and blank lines after it.
 fn decode(bytes: &[u8]) -> Result<Secret> {
     if bytes.len() > MAX_LEN {
         fail!(Invalid, "a passphrase has at most {MAX_LEN} bytes");
@@ -108,7 +108,11 @@ fn decode(bytes: &[u8]) -> Result<Secret> {
     let text = text.filter(|text| !text.contains('\0'));
     let text =
         Zeroizing::new(text.ok_or_else(|| error!(Invalid, "a passphrase must be text, in UTF-8"))?);
-    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+    let last_word_end = text.trim_end().len();
+    let end = text[last_word_end..]
+        .find(['\r', '\n'])
+        .map_or(text.len(), |spaces| last_word_end + spaces);
+    match text[..end].trim_start_matches('\u{feff}') {
         "" => fail!(Invalid, "the passphrase is empty"),
         text => Ok(Zeroizing::new(text.replace("\r\n", "\n"))),
     }
@@ -123,7 +127,7 @@ mod tests {
         for saved in [
             &b"a b "[..],
             b"a b \n",
-            b"a b \r\n\r\n",
+            b"a b \r\n  \r\n",
             b"\xef\xbb\xbfa b \r",
             b"\xff\xfea\0 \0b\0 \0\r\0\n\0",
         ] {

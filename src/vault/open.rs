@@ -222,6 +222,12 @@ impl Locked {
         }
         opened.ok_or_else(|| match MasterKey::resembles_recovery_key(passphrase) {
             true => error!(WrongPassphrase, "this recovery key has a typing error"),
+            false if passphrase.trim() != passphrase => {
+                error!(
+                    WrongPassphrase,
+                    "wrong passphrase; it starts or ends with a space, and spaces count"
+                )
+            }
             false => error!(WrongPassphrase, "wrong passphrase for {}", show_path(&self.folder)),
         })
     }

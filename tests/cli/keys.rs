@@ -34,6 +34,7 @@ fn one_passphrase_opens_the_vault_whichever_way_it_comes() {
     assert!(screen.contains("note") && !screen.contains(PASSPHRASE), "{screen}");
 
     with(&device, "wrong", "ls").exits(3, "wrong passphrase");
+    with(&device, &format!("{PASSPHRASE} "), "ls").exits(3, "spaces count");
     with(&device, "", "ls").exits(2, "--passphrase-file");
     device.fails("ls --passphrase-file nothing", 1, "nothing");
     device.fails("ls --passphrase-file /dev/zero", 2, "at most");

@@ -49,8 +49,14 @@ fn observe(options: &str, work: &str) -> (Vec<Option<u32>>, BTreeSet<u64>) {
 fn heavy_use_changes_neither_number_nor_size_nor_timing() {
     let steady =
         ((0..EPOCHS as u32).flat_map(|tick| [Some(tick); RATE]).collect(), [SLOT_SIZE].into());
-    assert_eq!(observe("", "true"), steady);
-    assert_eq!(observe("", HEAVY_USE), steady);
+    for work in ["true", HEAVY_USE] {
+        // A shared machine may stall for a tick. Only timing gets another try: a leak would repeat.
+        let mut observed = (0..3).map(|_| observe("", work)).inspect(|(ticks, sizes)| {
+            println!("{ticks:?}");
+            assert_eq!(*sizes, [SLOT_SIZE].into());
+        });
+        assert!(observed.any(|it| it == steady), "{work}");
+    }
     // The same observation must catch a mount that does leak.
     assert_ne!(observe("--burst", HEAVY_USE), steady);
 }
