@@ -47,8 +47,8 @@ impl Log {
         }
     }
 
-    /// The changes that were logged under `mark`.
-    pub fn read(&self, mark: Digest) -> Result<Vec<Change<'static>>> {
+    /// The changes that were logged under `mark`, and whether a bad batch cut off a good one.
+    pub fn read(&self, mark: Digest) -> Result<(Vec<Change<'static>>, bool)> {
         let file = self
             .disk
             .read(&self.path, 2 * MAX_LEN)
@@ -60,7 +60,12 @@ impl Log {
         };
         let (mut changes, mut offset) = (Vec::new(), 0);
         while let Some(sealed) = sealed_at(offset) {
-            let Ok(batch) = self.key.open(&place(mark, offset), sealed) else { break };
+            let Ok(batch) = self.key.open(&place(mark, offset), sealed) else {
+                let next = offset + 4 + sealed.len();
+                let next_opens =
+                    sealed_at(next).is_some_and(|it| self.key.open(&place(mark, next), it).is_ok());
+                return Ok((changes, next_opens));
+            };
             let Some((&FORMAT_VERSION, mut encoded)) = batch.split_first() else {
                 fail!(
                     Unsupported,
@@ -76,7 +81,7 @@ impl Log {
             }
             offset += 4 + sealed.len();
         }
-        Ok(changes)
+        Ok((changes, false))
     }
 
     pub fn create(&mut self) -> Result<()> {
@@ -118,5 +123,32 @@ impl Log {
             batch.truncate(1);
         }
         Ok((self.len > 0).then(|| file.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use caligo_testkit::SimDisk;
+
+    use super::*;
+
+    #[test]
+    fn only_its_own_mark_opens_it_and_a_gap_is_noticed() {
+        let disk = SimDisk::new(0);
+        let mut log = Log::new(&MasterKey::generate(), Arc::new(disk.clone()), Path::new("/"));
+        log.create().unwrap();
+        log.restart();
+        for ino in 0..3 {
+            log.note(&Change::Destroy(ino));
+            log.write([1; 32]).unwrap();
+        }
+        let read =
+            |mark| log.read(mark).map(|(changes, has_gap)| (changes.len(), has_gap)).unwrap();
+        assert_eq!((read([1; 32]), read([2; 32])), ((3, false), (0, false)));
+        let mut bytes = disk.files_below("/").remove("mount-log").unwrap();
+        let middle = bytes.len() / 2;
+        bytes[middle] ^= 1;
+        disk.plant("/mount-log", Some(&bytes));
+        assert_eq!(read([1; 32]), (1, true));
     }
 }

@@ -101,7 +101,12 @@ impl Live {
             failure: None,
         };
         if let Some(mark) = live.draft.mark() {
-            for change in live.log.read(mark)? {
+            let (changes, has_gap) = live.log.read(mark)?;
+            // A power cut can do this too, to batches that were not promised yet. So it is no error.
+            if has_gap {
+                live.store.progress.notice("a mount's log is damaged; changes from the seconds before its crash may be lost");
+            }
+            for change in changes {
                 live.prepare(&change)
                     .and_then(|()| live.apply(change))
                     .context(|| "replaying a mount's log")?;
