@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use caligo_host::Disk;
-use caligo_store::{Store, numbered};
+use caligo_store::{Appended, Reply, Request, Store, numbered};
 
 use crate::noise;
 
@@ -21,6 +21,7 @@ pub fn run(store: &dyn Store, disk: &dyn Disk, scratch: &Path) {
     names_cannot_leave_the_store(store);
     one_racer_creates_a_blob(store);
     racing_appends_get_their_own_numbers(store);
+    an_exchange_keeps_its_order(store);
     a_reader_sees_only_whole_blobs(store);
     a_waiting_read_sees_a_late_blob(store);
     local_files_are_adopted(store, disk, scratch);
@@ -94,11 +95,32 @@ fn one_racer_creates_a_blob(store: &dyn Store) {
 }
 
 fn racing_appends_get_their_own_numbers(store: &dyn Store) {
-    let numbers = race(8, |racer| store.append("log", 5, &[racer]).unwrap());
-    for (racer, number) in numbers.into_iter().enumerate() {
-        assert!((5..13).contains(&number));
-        assert_eq!(store.read(&numbered("log", number), WHOLE).unwrap().unwrap(), [racer as u8]);
+    let outcomes = race(8, |racer| store.append("log", 5..99, &[racer]).unwrap());
+    let entry = |number| store.read(&numbered("log", number), WHOLE).unwrap().unwrap();
+    let log: Vec<_> = (5..13).map(entry).collect();
+    for (racer, outcome) in (0..).zip(outcomes) {
+        assert!(outcome.is_stored && log.starts_with(&outcome.earlier));
+        assert_eq!(log[outcome.earlier.len()], [racer]);
+        assert_eq!(store.append("log", 5..99, &[racer]).unwrap(), outcome, "a retry appended");
     }
+    let refused = Appended { earlier: log[..3].to_vec(), is_stored: false };
+    assert_eq!(store.append("log", 5..8, b"late").unwrap(), refused);
+    assert_eq!(store.list("log").unwrap().len(), 8);
+}
+
+fn an_exchange_keeps_its_order(store: &dyn Store) {
+    let reads = [("turns/a", WHOLE), ("turns/b", 1..2)];
+    let replies = store.exchange(&[
+        Request::Put("turns/a", b"one"),
+        Request::PutIfAbsent("turns/a", b"lost"),
+        Request::PutIfAbsent("turns/b", b"two"),
+        Request::Read(&reads, Duration::ZERO),
+        Request::Delete(&["turns/a", "turns/b", "turns/c"]),
+        Request::List("turns"),
+    ]);
+    let blobs = Reply::Blobs(vec![Some("one".into()), Some("w".into())]);
+    let (lost, won, empty) = (Reply::Created(false), Reply::Created(true), Reply::Listing(vec![]));
+    assert_eq!(replies.unwrap(), [Reply::Done, lost, won, blobs, Reply::Done, empty]);
 }
 
 fn a_reader_sees_only_whole_blobs(store: &dyn Store) {
@@ -116,11 +138,14 @@ fn a_reader_sees_only_whole_blobs(store: &dyn Store) {
 }
 
 fn a_waiting_read_sees_a_late_blob(store: &dyn Store) {
-    assert_eq!(store.read_waiting("late", WHOLE, Duration::from_millis(5)).unwrap(), None);
+    let reads = [("early", WHOLE), ("late", WHOLE)];
+    store.put("early", b"first").unwrap();
+    let impatient = store.read_waiting(&reads, Duration::from_millis(5)).unwrap();
+    assert_eq!(impatient, [Some("first".into()), None]);
     thread::scope(|scope| {
-        let reader = scope.spawn(|| store.read_waiting("late", WHOLE, Duration::from_secs(600)));
+        let reader = scope.spawn(|| store.read_waiting(&reads, Duration::from_secs(600)));
         store.put("late", b"here").unwrap();
-        assert_eq!(reader.join().unwrap().unwrap().unwrap(), b"here");
+        assert_eq!(reader.join().unwrap().unwrap(), [Some("first".into()), Some("here".into())]);
     });
 }
 

@@ -35,7 +35,7 @@ fn the_recording_store_conforms_and_misses_nothing() {
     let store = RecordingStore::new(MemoryStore::default());
     store_suite::run(&store, &SimDisk::new(0), Path::new("/"));
     store.take_events();
-    store.append("new", 0, b"x").unwrap();
+    store.append("new", 0..1, b"x").unwrap();
     store.read_many(&[("a", 1..2)]).unwrap();
     store.delete("a").unwrap();
     store.list("b").unwrap();

@@ -3,6 +3,7 @@
 mod folder;
 mod memory;
 mod recording;
+mod request;
 
 use std::io;
 use std::ops::Range;
@@ -14,6 +15,11 @@ use caligo_host::Disk;
 pub use folder::FolderStore;
 pub use memory::MemoryStore;
 pub use recording::{Event, RecordingStore};
+pub use request::{Appended, Read, Reply, Request};
+
+/// The longest entry of a log that [`Store::append`] writes.
+pub const MAX_LOG_ENTRY_LEN: u64 = 16 << 10;
+const MAX_STRIDE: u64 = 32;
 
 /// One line of a listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,36 +50,72 @@ pub trait Store: Send + Sync {
     fn list(&self, prefix: &str) -> io::Result<Vec<Blob>>;
 
     /// Several reads at once.
-    fn read_many(&self, reads: &[(&str, Range<u64>)]) -> io::Result<Vec<Option<Vec<u8>>>> {
+    fn read_many(&self, reads: &[Read<'_>]) -> io::Result<Vec<Option<Vec<u8>>>> {
         reads.iter().map(|(name, range)| self.read(name, range.clone())).collect()
     }
 
-    /// Stores `bytes` under the first free number in `log` from `first` on, and returns it.
-    fn append(&self, log: &str, first: u64, bytes: &[u8]) -> io::Result<u64> {
-        let mut number = first;
-        while !self.put_if_absent(&numbered(log, number), bytes)? {
-            number += 1;
-        }
-        Ok(number)
-    }
-
-    /// Like [`read`](Self::read), but waits up to `patience` for the blob to appear.
+    /// Like [`read_many`](Self::read_many), but waits up to `patience` for all the blobs to appear.
     fn read_waiting(
         &self,
-        name: &str,
-        range: Range<u64>,
+        reads: &[Read<'_>],
         patience: Duration,
-    ) -> io::Result<Option<Vec<u8>>> {
-        let start = Instant::now();
+    ) -> io::Result<Vec<Option<Vec<u8>>>> {
+        let (start, mut found) = (Instant::now(), self.read_many(reads)?);
         loop {
-            let found = self.read(name, range.clone())?;
-            if found.is_some() || start.elapsed() >= patience {
+            let late: Vec<_> = (0..reads.len()).filter(|at| found[*at].is_none()).collect();
+            if late.is_empty() || start.elapsed() >= patience {
                 return Ok(found);
             }
             let pause =
                 (start.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_secs(1));
             std::thread::sleep(pause.min(patience.saturating_sub(start.elapsed())));
+            let again: Vec<_> = late.iter().map(|at| reads[*at].clone()).collect();
+            for (at, blob) in late.into_iter().zip(self.read_many(&again)?) {
+                found[at] = blob;
+            }
         }
+    }
+
+    /// Several deletions, in any order.
+    fn delete_many(&self, names: &[&str]) -> io::Result<()> {
+        names.iter().try_for_each(|name| self.delete(name))
+    }
+
+    /// Stores `bytes` under the first of `numbers` that is free in `log`.
+    ///
+    /// An entry that holds these very bytes counts as the new one, so a retry appends nothing.
+    fn append(&self, log: &str, numbers: Range<u64>, bytes: &[u8]) -> io::Result<Appended> {
+        let (mut earlier, mut stride, mut seems_free) = (Vec::new(), 1, true);
+        loop {
+            let next = numbers.start + earlier.len() as u64;
+            if next >= numbers.end {
+                return Ok(Appended { earlier, is_stored: false });
+            }
+            if seems_free && self.put_if_absent(&numbered(log, next), bytes)? {
+                return Ok(Appended { earlier, is_stored: true });
+            }
+            // A read costs a tenth of a put, so a client that is far behind reads its way to the end.
+            stride = MAX_STRIDE.min(stride * 2);
+            let ahead = next..numbers.end.min(next.saturating_add(stride));
+            let names: Vec<_> = ahead.map(|number| numbered(log, number)).collect();
+            let reads: Vec<_> = names.iter().map(|name| (&**name, 0..MAX_LOG_ENTRY_LEN)).collect();
+            let taken: Vec<_> = self.read_many(&reads)?.into_iter().map_while(|it| it).collect();
+            if seems_free && taken.is_empty() && stride == MAX_STRIDE {
+                return Err(io::Error::other(format!("{} is taken, and cannot be read", names[0])));
+            }
+            seems_free = taken.len() < names.len();
+            for entry in taken {
+                if entry == bytes {
+                    return Ok(Appended { earlier, is_stored: true });
+                }
+                earlier.push(entry);
+            }
+        }
+    }
+
+    /// Makes the calls one after another, in one round trip where the store allows.
+    fn exchange(&self, requests: &[Request<'_>]) -> io::Result<Vec<Reply>> {
+        requests.iter().map(|request| request.perform(self)).collect()
     }
 
     /// Puts durable local files as blobs, as nearly at once as it can. It may consume the files,
