@@ -24,6 +24,13 @@ impl PrfKey {
         blake3::keyed_hash(&self.0, input) == *digest
     }
 
+    /// Fills `bytes` from `offset` in an endless stream that `input` fixes.
+    pub fn fill(&self, input: &[u8], offset: u64, bytes: &mut [u8]) {
+        let mut stream = blake3::Hasher::new_keyed(&self.0).update(input).finalize_xof();
+        stream.set_position(offset);
+        stream.fill(bytes);
+    }
+
     /// A uniform permutation of `0..len`, fixed by `input`. Its memory accesses show the result.
     pub fn permutation_vartime(&self, input: &[u8], len: u32) -> Vec<u32> {
         let mut stream = blake3::Hasher::new_keyed(&self.0).update(input).finalize_xof();

@@ -1,0 +1,170 @@
+//! Workloads that differ in all but their count of accesses leave traces that cannot be told apart.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use caligo_records::Records;
+use caligo_remote::{DEFAULT_MEMORY, Device, RemoteEngine};
+use caligo_store::{Event, MemoryStore, RecordingStore};
+use caligo_testkit::records_suite::{id, record};
+
+use crate::rig::{SCANT_MEMORY, SMALL, Vault, device, fill};
+use crate::trace::{outline, places, probe, repeated_slots, unevenness};
+
+const STORED: u64 = 256;
+const STEPS: u64 = 640;
+const BINS: u64 = 4;
+/// Fewer than one of a million runs of this file fails by chance.
+const ALARM: f64 = 6.0;
+
+type Workload = fn(&RemoteEngine, u64);
+
+fn pair(number: impl Fn(u64) -> u64, step: u64) -> [u64; 2] {
+    [number(2 * step), number(2 * step + 1)]
+}
+
+const WORKLOADS: [(&str, Workload); 7] = [
+    ("a scan", |engine, step| drop(engine.get(&pair(|n| n % STORED, step).map(id)).unwrap())),
+    ("one hot block", |engine, _| drop(engine.get(&[id(7), id(7)]).unwrap())),
+    ("a few blocks", |engine, step| drop(engine.get(&pair(|n| n % 37, step).map(id)).unwrap())),
+    ("absent ids", |engine, step| {
+        drop(engine.get(&pair(|n| 1000 + n % 300, step).map(id)).unwrap())
+    }),
+    ("writes", |engine, step| {
+        engine
+            .put(pair(|n| n % STORED, step).map(|n| record(n, vec![1; n as usize])).into())
+            .unwrap()
+    }),
+    ("deletions", |engine, step| engine.delete(&pair(|n| n % STORED, step).map(id)).unwrap()),
+    ("one hot block, written", |engine, _| {
+        engine.put(vec![record(7, "a"), record(7, "b")]).unwrap()
+    }),
+];
+
+#[derive(Clone, Copy)]
+enum Clients {
+    Warm,
+    /// A new device every few accesses, with too little memory to keep an index.
+    Cold,
+}
+
+fn observe(clients: Clients, workload: impl Fn(&RemoteEngine, u64)) -> Vec<Event> {
+    let store = Arc::new(RecordingStore::new(MemoryStore::default()));
+    let vault = Vault::on(store.clone(), SMALL);
+    let (memory, steps_each) = match clients {
+        Clients::Warm => (DEFAULT_MEMORY, STEPS),
+        Clients::Cold => (SCANT_MEMORY, 5),
+    };
+    fill(&vault.open(&device()), 0..STORED);
+    for first in (0..STEPS).step_by(steps_each as usize) {
+        let engine = vault.open(&Device { memory, ..device() });
+        (first..first + steps_each).for_each(|step| workload(&engine, step));
+    }
+    store.take_events().into_iter().map(|(_, event)| event).collect()
+}
+
+/// What gives a trace away, compared with a trace of another workload.
+fn leaks(events: &[Event], other: &[Event], clients: Clients) -> Vec<&'static str> {
+    let places = places(events, BINS);
+    let of_kind =
+        |is_slot: bool| places.iter().filter(move |(probe, ..)| probe.is_slot() == is_slot);
+    // Each probe with the one before it in the same level shows a place that is come back to.
+    let pairs = |is_slot| {
+        let mut last = HashMap::new();
+        of_kind(is_slot).filter_map(move |(probe, bin, _)| match last.remove(&probe.level) {
+            Some(before) => Some(before * BINS + (*bin)?),
+            None => last.insert(probe.level.clone(), (*bin)?).and(None),
+        })
+    };
+    let mut tests = vec![
+        ("other requests or sizes", outline(events) != outline(other)),
+        ("a slot read twice", repeated_slots(events) > 0),
+        ("uneven partitions", unevenness(of_kind(true).filter_map(|it| it.1), BINS) > ALARM),
+        ("uneven slots", unevenness(of_kind(true).filter_map(|it| it.2), BINS) > ALARM),
+        ("related partitions", unevenness(pairs(true), BINS * BINS) > ALARM),
+    ];
+    if let Clients::Cold = clients {
+        let bottom =
+            |is_slot| of_kind(is_slot).filter(|it| it.0.level.starts_with("bottom")).map(|it| it.1);
+        let page_and_slot =
+            bottom(false).zip(bottom(true)).filter_map(|(page, slot)| Some(page? * BINS + slot?));
+        tests.extend([
+            ("uneven pages", unevenness(of_kind(false).filter_map(|it| it.1), BINS) > ALARM),
+            ("related pages", unevenness(pairs(false), BINS * BINS) > ALARM),
+            ("a page that tells of its slot", unevenness(page_and_slot, BINS * BINS) > ALARM),
+        ]);
+    }
+    tests.into_iter().filter(|(_, has_failed)| *has_failed).map(|(name, _)| name).collect()
+}
+
+fn assert_indistinguishable(clients: Clients) {
+    let first = observe(clients, WORKLOADS[0].1);
+    for (name, workload) in WORKLOADS {
+        assert_eq!(leaks(&observe(clients, workload), &first, clients), [""; 0], "{name}");
+    }
+}
+
+#[test]
+fn a_warm_client_shows_only_its_count_of_accesses() {
+    assert_indistinguishable(Clients::Warm);
+}
+
+#[test]
+fn cold_clients_that_probe_show_only_their_count_of_accesses() {
+    assert_indistinguishable(Clients::Cold);
+}
+
+#[test]
+fn won_and_lost_swaps_look_like_reads_and_cover() {
+    let read = observe(Clients::Warm, |engine, step| drop(engine.get(&[id(step)]).unwrap()));
+    let swap = observe(Clients::Warm, |engine, step| {
+        _ = engine.swap(id(step % 300), None, vec![1]).unwrap();
+    });
+    let cover = observe(Clients::Warm, |engine, _| engine.cover().unwrap());
+    assert_eq!(leaks(&swap, &read, Clients::Warm), [""; 0]);
+    assert_eq!(leaks(&cover, &read, Clients::Warm), [""; 0]);
+}
+
+/// The trace of an engine that makes every `nth` probe of one kind where `plant` says.
+fn planted(
+    events: &[Event],
+    is_slot: bool,
+    nth: usize,
+    plant: impl Fn(&Event, &Event) -> Event,
+) -> Vec<Event> {
+    let (mut firsts, mut count) = (HashMap::new(), 0);
+    let alter = |event: &Event| match probe(event).filter(|probe| probe.is_slot() == is_slot) {
+        Some(probe) => {
+            let first = firsts.entry(probe.level).or_insert(event.clone());
+            count += 1;
+            if count % nth == 0 { plant(event, first) } else { event.clone() }
+        }
+        None => event.clone(),
+    };
+    events.iter().map(alter).collect()
+}
+
+#[test]
+fn planted_leaks_are_caught() {
+    let honest = observe(Clients::Cold, WORKLOADS[1].1);
+    let caught = |events: Vec<Event>| leaks(&events, &honest, Clients::Cold);
+
+    let caching = observe(Clients::Cold, |engine, step| match step % 50 {
+        49 => drop(engine.get(&[id(7)]).unwrap()),
+        _ => WORKLOADS[1].1(engine, step),
+    });
+    assert!(caught(caching).contains(&"other requests or sizes"));
+
+    let asked_again = |_: &Event, first: &Event| first.clone();
+    assert!(caught(planted(&honest, true, 500, asked_again)).contains(&"a slot read twice"));
+
+    // As if a hot block kept its tag, or its page, from one level to the next.
+    let in_first_object = |event: &Event, _: &Event| match event {
+        Event::Read(name, range) => {
+            Event::Read(format!("{}-0", name.rsplit_once('-').unwrap().0), range.clone())
+        }
+        other => other.clone(),
+    };
+    assert!(caught(planted(&honest, true, 3, in_first_object)).contains(&"uneven partitions"));
+    assert!(caught(planted(&honest, false, 3, in_first_object)).contains(&"uneven pages"));
+}
