@@ -44,6 +44,7 @@ fn mount(machine: &Machine, pace: Pace) -> Result<(Open, Live)> {
     open.engine.set_pace(pace);
     let store = Store {
         files: open.files.clone(),
+        reach: caligo_mount::Reach::Local,
         backing: Arc::new(Journal(open.engine.clone())),
         seat: Arc::new(Seat(MOUNT)),
         tidying_seat: Arc::new(Seat(1)),

@@ -32,6 +32,12 @@ impl Block {
     pub fn read(&self) -> Result<Bytes> {
         Ok(self.shelf.read(&[self.extent])?.remove(0))
     }
+
+    /// Fetches blocks of one vault in one call.
+    pub fn read_all(blocks: &[&Self]) -> Result<Vec<Bytes>> {
+        let extents: Vec<_> = blocks.iter().map(|block| block.extent).collect();
+        blocks.first().map_or(Ok(Vec::new()), |first| first.shelf.read(&extents))
+    }
 }
 
 impl View {

@@ -27,6 +27,8 @@ pub struct Host {
 pub struct Files {
     pub(crate) shelf: Arc<Shelf>,
     pub(crate) host: Host,
+    /// The state to show in place of the newest.
+    pub(crate) pinned: Option<Arc<Root>>,
 }
 
 /// Where a vault's capacity has gone, in bytes.
@@ -68,11 +70,15 @@ pub fn no_such_snapshot(name: &str) -> caligo_report::Error {
 impl Files {
     /// The tree in `records`. An empty engine holds an empty tree.
     pub fn new(records: Arc<dyn Records>, master: &MasterKey, host: Host) -> Self {
-        Self { shelf: Arc::new(Shelf::new(records, master)), host }
+        Self { shelf: Arc::new(Shelf::new(records, master)), host, pinned: None }
     }
 
     pub(crate) fn root(&self) -> Result<Root> {
-        Ok(Root::load(&self.shelf)?.0)
+        self.pinned.as_deref().cloned().map_or_else(|| Ok(Root::load(&self.shelf)?.0), Ok)
+    }
+
+    pub(crate) fn known_root(&self) -> Result<Root> {
+        Root::known(&self.shelf)
     }
 
     pub(crate) fn view_of(&self, root: &Root) -> View {
@@ -116,7 +122,10 @@ impl Files {
 
     /// Where the capacity has gone.
     pub fn space(&self) -> Result<Space> {
-        let root = self.root()?;
+        self.space_at(&self.root()?)
+    }
+
+    pub(crate) fn space_at(&self, root: &Root) -> Result<Space> {
         let totals = root.ledger.totals;
         let garbage = root.ledger.garbage(&self.shelf)?.items;
         let checkpoints = root.reservations.iter().filter_map(|it| it.checkpoint.as_ref());

@@ -18,6 +18,7 @@ mod item;
 mod key;
 mod ledger;
 mod path;
+mod pin;
 mod repair;
 mod root;
 mod shelf;

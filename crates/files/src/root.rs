@@ -70,7 +70,26 @@ pub struct Root {
 }
 
 impl Root {
+    /// The newest root.
     pub fn load(shelf: &Shelf) -> Result<(Self, Option<Version>)> {
+        Self::fetch(shelf).inspect(|(root, version)| root.remember(shelf, *version))
+    }
+
+    /// A root that is at least as new as any that this shelf has seen. An access is dear, so this
+    /// serves where a swap will show if it is out of date, or where that does no harm.
+    pub fn known(shelf: &Shelf) -> Result<Self> {
+        let known = shelf.known_root.lock().clone();
+        Ok(known.map_or_else(|| Self::load(shelf), Ok)?.0)
+    }
+
+    fn remember(&self, shelf: &Shelf, version: Option<Version>) {
+        let mut known = shelf.known_root.lock();
+        if known.as_ref().is_none_or(|(_, older)| *older <= version) {
+            *known = Some((self.clone(), version));
+        }
+    }
+
+    fn fetch(shelf: &Shelf) -> Result<(Self, Option<Version>)> {
         let Some(record) = shelf.records.get(&[shelf.id(ROOT_COUNTER)])?.pop().flatten() else {
             let (ledger, reservations, revoked) = Default::default();
             let empty = Self {
@@ -95,14 +114,26 @@ impl Root {
         shelf: &Shelf,
         mut change: impl FnMut(&mut Self) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
+        let mut known = shelf.known_root.lock().clone();
         loop {
-            let (mut root, version) = Self::load(shelf)?;
-            let Some(outcome) = change(&mut root)? else { return Ok(None) };
+            let is_fresh = known.is_none();
+            let (mut root, version) = known.take().map_or_else(|| Self::load(shelf), Ok)?;
+            let outcome = match change(&mut root) {
+                Ok(Some(outcome)) => outcome,
+                refusal if is_fresh => return refusal,
+                _ => continue,
+            };
             let value = encode(&(FORMAT_VERSION, &root));
             if value.len() > shelf.block_size {
-                fail!(NotNow, "too many commands are writing this vault at once; try again");
+                if !is_fresh {
+                    continue;
+                }
+                fail!(NotNow, "too many commands are using this vault at once; try again");
             }
-            if let Swap::Won(_) = shelf.records.swap(shelf.id(ROOT_COUNTER), version, value)? {
+            let swap = shelf.records.swap(shelf.id(ROOT_COUNTER), version, value);
+            // A swap that failed may have happened all the same.
+            if let Swap::Won(version) = swap.inspect_err(|_| *shelf.known_root.lock() = None)? {
+                root.remember(shelf, Some(version));
                 return Ok(Some(outcome));
             }
         }

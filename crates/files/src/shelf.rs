@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use caligo_crypto::{Digest, MasterKey, PrfKey};
-use caligo_records::{RecordId, Records};
+use caligo_records::{RecordId, Records, Version};
 use caligo_report::{Error, Result, error};
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::btree::Node;
 use crate::item::Extent;
+use crate::root::Root;
 
 const MAX_NODE_LEN: usize = 32 << 10;
 const NODE_CACHE_BYTES: usize = 32 << 20;
@@ -51,6 +52,8 @@ pub struct Shelf {
     hash_key: PrfKey,
     nodes: Mutex<LruCache<Digest, Arc<Node>>>,
     packs: Mutex<LruCache<Counter, Arc<Vec<u8>>>>,
+    /// The newest root that was read or written through this shelf.
+    pub known_root: Mutex<Option<(Root, Option<Version>)>>,
 }
 
 pub fn lost() -> Error {
@@ -73,6 +76,7 @@ impl Shelf {
             hash_key: master.prf_key("files hash"),
             nodes: Mutex::new(LruCache::new(room(NODE_CACHE_BYTES, block_size.min(MAX_NODE_LEN)))),
             packs: Mutex::new(LruCache::new(room(PACK_CACHE_BYTES, block_size))),
+            known_root: Mutex::default(),
         }
     }
 

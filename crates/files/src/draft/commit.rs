@@ -79,7 +79,7 @@ impl Draft {
         let mark = matches!(intent, Intent::Marked).then(caligo_crypto::random);
         let ledger = loop {
             self.flush()?;
-            let root = self.files.root()?;
+            let root = self.files.known_root()?;
             let has_moved = match intent {
                 Intent::Repack | Intent::Marked => root.ledger.tree != self.base,
                 Intent::Recount(_) => root.ledger.generation != self.view.generation,
@@ -100,7 +100,7 @@ impl Draft {
         (self.base, self.view.tree, self.view.generation) =
             (ledger.tree, ledger.tree.into(), ledger.generation);
         // The commit stands whether or not this works, and the next writer tries again.
-        let _ = self.files.root().and_then(|root| self.pen.sweep(&root));
+        let _ = self.files.known_root().and_then(|root| self.pen.sweep(&root));
         Ok(true)
     }
 

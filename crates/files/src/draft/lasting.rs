@@ -12,7 +12,7 @@ use caligo_report::Result;
 
 use super::{Conflict, Draft, Intent, Writers};
 use crate::btree::Diff;
-use crate::files::Files;
+use crate::files::{Files, Space};
 use crate::item::Ino;
 use crate::key::Key;
 use crate::view::View;
@@ -64,10 +64,10 @@ impl Draft {
         Ok(self.files.root()?.ledger.generation != self.view.generation)
     }
 
-    /// Takes in what others have committed, if they changed any file.
+    /// Takes in what others are known to have committed, if they changed any file.
     pub fn merge(&mut self) -> Result<Option<Merged>> {
         self.flush()?;
-        let (theirs, before) = (self.files.root()?.ledger.tree, self.view.clone());
+        let (theirs, before) = (self.files.known_root()?.ledger.tree, self.view.clone());
         if theirs == self.base {
             return Ok(None);
         }
@@ -110,13 +110,28 @@ impl Draft {
 
     /// Whether enough of the packs is unused for a draft's [`finish`](Self::finish) to repack.
     pub fn wants_repacking(&self) -> Result<bool> {
-        let totals = self.files.root()?.ledger.totals;
+        let totals = self.files.known_root()?.ledger.totals;
         Ok(totals.slack > self.tolerated_slack(totals))
     }
 
     /// Gives up the mark, and what was not committed.
     pub fn close(mut self) -> Result<()> {
+        self.let_go()
+    }
+
+    /// Like [`close`](Self::close), but its view stays, for as long as nobody frees that tree.
+    pub fn let_go(&mut self) -> Result<()> {
         self.is_suspended = true;
         self.pen.release()
+    }
+
+    /// Whether it has let go or outlived its lease, as of the last look at the root.
+    pub fn has_ended(&self) -> Result<bool> {
+        self.pen.is_revoked()
+    }
+
+    /// Where the capacity has gone, as of the last look at the root.
+    pub fn space(&self) -> Result<Space> {
+        self.files.space_at(&self.files.known_root()?)
     }
 }

@@ -28,6 +28,15 @@ pub enum Presence {
     Gone,
     /// Only its lease can tell.
     Unknown,
+    /// The user says that it is not, so its lease ends now.
+    Dismissed,
+}
+
+impl Presence {
+    /// Whether a lease that ends at `expires` is over.
+    pub(crate) fn has_lapsed(self, expires: u64, now: u64) -> bool {
+        self != Self::Alive && (self != Self::Unknown || expires <= now)
+    }
 }
 
 /// Who is writing. Each id has at most one draft open at a time.
@@ -106,7 +115,7 @@ impl Pen {
                             (other.checkpoint, other.base_generation);
                     }
                     Presence::Gone => {}
-                    Presence::Unknown if other.expires <= now => {
+                    presence if presence.has_lapsed(other.expires, now) => {
                         root.revoked = (&root.revoked.0 | &other.counters, now + LEASE_SECONDS);
                     }
                     _ => {
@@ -172,6 +181,11 @@ impl Pen {
         self.renewed = now;
         // A swap that failed may have happened all the same.
         outcome.inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    /// Whether another writer has taken its place, as far as is known.
+    pub fn is_revoked(&self) -> Result<bool> {
+        Ok(self.files.known_root()?.reservations.iter().all(|it| it.token != self.token))
     }
 
     /// The counters that are this writer's to commit or to delete.
@@ -318,7 +332,7 @@ impl Pen {
     /// Deletes what was not committed, and gives up the reservation.
     pub fn release(&mut self) -> Result<()> {
         let (shelf, is_mine) = (&self.files.shelf, |it: &Reservation| it.token == self.token);
-        let mine = self.files.root()?.reservations.into_iter().find(is_mine);
+        let mine = self.files.known_root()?.reservations.into_iter().find(is_mine);
         let unused = Counters::from_iter((!self.unused.is_empty()).then(|| self.unused.clone()));
         let doomed =
             mine.as_ref().map_or(self.written.clone(), |mine| without(&mine.counters, &unused));

@@ -45,7 +45,7 @@ impl Draft {
 
     /// The emptiest packs, if there is enough slack to pay for reading the whole tree.
     fn choose_packs(&self) -> Result<Vec<(Counter, Pack)>> {
-        let ledger = self.files.root()?.ledger;
+        let ledger = self.files.known_root()?.ledger;
         let (mut slack, tolerated) = (ledger.totals.slack, self.tolerated_slack(ledger.totals));
         if slack <= tolerated || ledger.tree != self.base {
             return Ok(Vec::new());

@@ -13,9 +13,19 @@ mod session;
 
 use caligo_report::Result;
 
-pub use live::{Live, News, Piece, Replace, Store};
+pub use live::{FRESH_FOR, Live, News, Piece, Replace, Store};
 pub use mountpoint::Mountpoint;
 pub use session::{Handle, Mount, Source};
+
+/// Where a vault's records are, and who else changes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// On this device, which alone writes. A look at the tree costs nothing.
+    Local,
+    /// Far away, and other devices write too. So the mount fetches in batches, looks only when a
+    /// program asks, commits for an `fsync`, and holds nothing while it is idle.
+    Shared,
+}
 
 /// What a writing mount needs of the engine besides its records.
 pub trait Backing: Send + Sync {

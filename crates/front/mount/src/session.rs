@@ -14,7 +14,7 @@ use fuser::{Config, INodeNo, MountOption, Notifier, Session, SessionACL};
 
 use crate::kernel::{Invalidation, Requests, Shared, State, THREADS, Tree};
 use crate::mountpoint::NAME;
-use crate::{Arrivals, Live, Mountpoint};
+use crate::{Arrivals, Live, Mountpoint, Reach, Store};
 
 const COMMIT_AFTER: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
@@ -26,7 +26,7 @@ pub enum Source {
     /// A tree that programs change.
     Writing(Box<Live>),
     /// The newest state that has arrived, read-only.
-    Following(Files, Arc<dyn Arrivals>),
+    Following(Files, Arc<dyn Arrivals>, Reach),
 }
 
 /// A tree that is mounted. Requests wait until it is [run](Self::run).
@@ -56,7 +56,9 @@ impl Handle {
 
     fn commit_if_due(&self, last_look: &mut Instant) -> Result<()> {
         let commit = |live: &mut Live| {
-            if live.uncommitted_for().unwrap_or(last_look.elapsed()) >= COMMIT_AFTER {
+            if live.store().reach == Reach::Shared && live.uncommitted_for().is_none() {
+                live.idle()?;
+            } else if live.uncommitted_for().unwrap_or(last_look.elapsed()) >= COMMIT_AFTER {
                 *last_look = Instant::now();
                 // Repacking holds up requests, so it waits for a pause.
                 if live.uncommitted_for().is_some() { live.commit() } else { live.tidy(false) }?;
@@ -82,13 +84,13 @@ impl Mount {
         allow_other: bool,
         progress: Arc<dyn Progress>,
     ) -> Result<Self> {
-        let (tree, files, backing) = match source {
+        let (tree, files, backing, reach) = match source {
             Source::Writing(live) => {
-                let (files, backing) = (live.store().files.clone(), live.store().backing.clone());
-                (Tree::Writing(live), files, Some(backing))
+                let Store { files, backing, reach, .. } = live.store().clone();
+                (Tree::Writing(live), files, Some(backing), reach)
             }
-            Source::Following(files, arrivals) => {
-                (Tree::Following(arrivals, Ok(files.view()?)), files, None)
+            Source::Following(files, arrivals, reach) => {
+                (Tree::Following(arrivals, Ok(files.view()?)), files, None, reach)
             }
         };
         let mut config = Config::default();
@@ -105,7 +107,7 @@ impl Mount {
         config.n_threads = Some(THREADS);
         let (sender, invalidations) = channel();
         let handle = Handle(Arc::new(Shared::new(
-            State::new(tree, files, sender),
+            State::new(tree, files, reach, sender),
             backing,
             progress.clone(),
         )));

@@ -52,6 +52,7 @@ impl State {
         nodes: [NodeId; N],
         mut edit: impl FnMut(&mut Live, [Ino; N]) -> Result<T>,
     ) -> Outcome<T> {
+        self.freshen()?;
         let mut remedies = [Live::commit, |live: &mut Live| live.tidy(true)].into_iter();
         loop {
             let mut inos = [0; N];

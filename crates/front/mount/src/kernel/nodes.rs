@@ -76,6 +76,11 @@ impl Nodes {
         self.current.get(&place).copied()
     }
 
+    pub fn present_inodes(&self) -> impl Iterator<Item = Ino> {
+        let is_present = |place: &&Place| place.tree == 0 && **place != Place::SNAPSHOTS;
+        self.current.keys().filter(is_present).map(|place| place.ino)
+    }
+
     /// Counts one more reference of the kernel's.
     pub fn look_up(&mut self, place: Place, version: ContentVersion) -> NodeId {
         let id = self.id_for(place);

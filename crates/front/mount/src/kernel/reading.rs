@@ -10,10 +10,13 @@ use fuser::{Errno, ReplyData};
 use super::Outcome;
 use super::nodes::{NodeId, Place};
 use super::state::{Shared, State, Tree};
+use crate::Reach;
 use crate::live::Piece;
 
 /// The kernel reads ahead by only 128 KiB, which keeps neither the disk nor two cores busy.
 const READ_AHEAD: u64 = 2 << 20;
+/// Far blocks come in batches, so the end of the read-ahead moves by this many at a time.
+const SHARED_STRIDE: u64 = 64;
 /// A shorter request is not the kernel reading ahead.
 const SEQUENTIAL_LEN: u64 = 128 << 10;
 static ZEROS: [u8; 1 << 20] = [0; 1 << 20];
@@ -44,7 +47,8 @@ impl State {
         let mut ahead = Vec::new();
         if len >= SEQUENTIAL_LEN && offset > 0 {
             let next = self.view(place.tree)?.blocks(place.ino, blocks.end).map_while(Result::ok);
-            let end = blocks.end + READ_AHEAD.div_ceil(block_size);
+            let stride = if self.reach == Reach::Local { 1 } else { SHARED_STRIDE };
+            let end = (blocks.end + READ_AHEAD.div_ceil(block_size)).next_multiple_of(stride);
             ahead.extend(next.take_while(|(number, _)| *number < end).map(|(_, block)| block));
         }
         Ok(Plan { range, pieces, ahead })
@@ -118,13 +122,18 @@ impl State {
 
 impl Shared {
     fn fetch(&self, plan: &Plan) -> Outcome<Vec<Option<Held>>> {
-        let hold = |piece: &Piece| -> Outcome<Held> {
-            Ok(match piece {
+        let stored = plan.pieces.iter().filter_map(|piece| match piece {
+            Some(Piece::Stored(block)) => Some(block),
+            _ => None,
+        });
+        let mut fetched = self.cache.get(&stored.collect::<Vec<_>>())?.into_iter();
+        let mut hold = |piece: &Piece| -> Held {
+            match piece {
                 Piece::Dirty(bytes) => bytes.clone(),
-                Piece::Stored(block) => self.cache.get(block)?,
-            })
+                Piece::Stored(_) => fetched.next().expect("one for each"),
+            }
         };
-        plan.pieces.iter().map(|piece| piece.as_ref().map(hold).transpose()).collect()
+        Ok(plan.pieces.iter().map(|piece| piece.as_ref().map(&mut hold)).collect())
     }
 
     pub(super) fn read(&self, id: NodeId, offset: u64, len: u64, reply: ReplyData) {
@@ -160,6 +169,6 @@ impl Shared {
             );
         }
         reply.data_vectored(&parts);
-        ahead.iter().for_each(|block| self.cache.warm(block));
+        self.cache.warm(&ahead.iter().collect::<Vec<_>>());
     }
 }

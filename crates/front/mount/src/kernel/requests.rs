@@ -55,7 +55,9 @@ fn check_supported(name: &[u8]) -> Outcome<()> {
 
 impl Requests {
     fn with<T>(&self, call: impl FnOnce(&mut State) -> Outcome<T>) -> Result<T, Errno> {
-        let outcome = call(&mut self.0.state.lock());
+        let mut state = self.0.state.lock();
+        let outcome = state.freshen().and_then(|()| call(&mut state));
+        drop(state);
         outcome.map_err(|refusal| self.0.errno(refusal))
     }
 

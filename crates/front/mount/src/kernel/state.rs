@@ -17,8 +17,8 @@ use super::crew::Crew;
 use super::listing::Cursor;
 use super::nodes::{MAX_TREES, NodeId, Nodes, Place};
 use super::{Outcome, Refusal, errno, everyday_errno};
-use crate::live::{Live, News};
-use crate::{Arrivals, Backing};
+use crate::live::{FRESH_FOR, Live, News};
+use crate::{Arrivals, Backing, Reach};
 
 /// A folder in the top one that no listing shows. A real entry of this name comes first.
 pub const SNAPSHOTS: &[u8] = b".snapshots";
@@ -54,6 +54,7 @@ pub struct Shared {
 pub struct State {
     pub tree: Tree,
     pub(super) files: Files,
+    pub(super) reach: Reach,
     pub(super) nodes: Nodes,
     /// Those that were looked into. The first is tree 1.
     snapshots: Vec<View>,
@@ -75,11 +76,11 @@ impl Shared {
         backing: Option<Arc<dyn Backing>>,
         progress: Arc<dyn Progress>,
     ) -> Self {
-        let block_size = state.files.block_size();
+        let (block_size, reach) = (state.files.block_size(), state.reach);
         Self {
             state: state.into(),
             crew: Crew::new(super::THREADS),
-            cache: BlockCache::new(block_size),
+            cache: BlockCache::new(block_size, reach),
             block_size,
             backing,
             progress,
@@ -108,10 +109,16 @@ impl Shared {
 }
 
 impl State {
-    pub fn new(tree: Tree, files: Files, invalidations: Sender<Invalidation>) -> Self {
+    pub fn new(
+        tree: Tree,
+        files: Files,
+        reach: Reach,
+        invalidations: Sender<Invalidation>,
+    ) -> Self {
         Self {
             tree,
             files,
+            reach,
             nodes: Nodes::new(),
             snapshots: Vec::new(),
             cursors: HashMap::new(),
@@ -128,6 +135,11 @@ impl State {
                 taken => *view = taken.and_then(|_| self.files.view()),
             }
         }
+    }
+
+    /// Moves a writing mount on to what other devices have committed.
+    pub(super) fn freshen(&mut self) -> Outcome<()> {
+        Ok(self.with_live(Live::freshen).map(drop)?)
     }
 
     pub(super) fn view(&self, tree: u32) -> Outcome<&View> {
@@ -179,8 +191,11 @@ impl State {
     }
 
     fn ttl(&self, place: Place) -> Duration {
-        let is_watched = self.live_at(place).is_some() || place.tree > 0;
-        if is_watched { LONG } else { Duration::ZERO }
+        match self.live_at(place) {
+            Some(_) if self.reach == Reach::Shared => FRESH_FOR,
+            None if place.tree == 0 => Duration::ZERO,
+            _ => LONG,
+        }
     }
 
     pub(super) fn attr(&self, id: NodeId) -> Outcome<(Duration, FileAttr)> {
@@ -260,7 +275,10 @@ impl State {
     /// Runs a step that may commit, and passes on to the kernel what other writers have done.
     pub fn with_live<T>(&mut self, step: impl FnOnce(&mut Live) -> Result<T>) -> Result<Option<T>> {
         let Tree::Writing(live) = &mut self.tree else { return Ok(None) };
-        let (outcome, news) = (step(live), live.take_news());
+        let (outcome, mut news) = (step(live), live.take_news());
+        if let Some(before) = live.take_outdated_view() {
+            news.extend(changes_since(before, live.view(), self.nodes.present_inodes()));
+        }
         if !news.is_empty() {
             self.pass_on(news);
         }
@@ -303,6 +321,26 @@ impl State {
         // Nobody listens once the mount has ended.
         told.into_iter().for_each(|invalidation| drop(self.invalidations.send(invalidation)));
     }
+}
+
+/// What became of the inodes that the kernel knows. It forgets names by itself within a second.
+fn changes_since(
+    before: View,
+    now: &View,
+    known: impl Iterator<Item = Ino>,
+) -> impl Iterator<Item = News> {
+    let mut before = Some(before);
+    known.map(move |ino| {
+        let old = before.as_ref().and_then(|view| view.find_inode(ino).ok());
+        // Each further try at a tree that is gone would cost an access.
+        before = before.take().filter(|_| old.is_some());
+        match (old.flatten(), now.find_inode(ino).ok().flatten()) {
+            (_, Some(new)) if new.kind == Kind::Dir => News::Attributes(ino),
+            (Some(old), Some(new)) if old.version() == new.version() => News::Attributes(ino),
+            _ if ino == ROOT => News::Attributes(ino),
+            _ => News::Replaced { ino, copy: None },
+        }
+    })
 }
 
 impl Found {

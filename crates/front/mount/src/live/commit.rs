@@ -59,10 +59,21 @@ impl Live {
     /// Makes all changes so far part of the vault, and takes in those of other writers.
     pub fn commit(&mut self) -> Result<()> {
         self.check_working()?;
-        self.draft.refresh_limits();
-        // Reading the root comes first, since a folder that has gone for a moment fails it harmlessly.
-        if !self.draft.is_behind()? && self.changed_since.is_none() {
+        if self.sharing.is_dozing {
             return Ok(());
+        }
+        // Reading the root comes first, since a folder that has gone for a moment fails it harmlessly.
+        let is_behind = self.draft.is_behind()?;
+        self.draft.refresh_limits();
+        self.sharing.note_look();
+        if self.changed_since.is_none() {
+            if self.draft.has_ended()? {
+                return self.start_over();
+            }
+            if !is_behind {
+                // This renews the lease.
+                return self.draft.flush();
+            }
         }
         let committed = self.commit_all();
         self.or_stop(committed)
@@ -80,8 +91,7 @@ impl Live {
         }
         self.store.backing.flush()?;
         self.log.restart();
-        (self.changed_since, self.promises) =
-            (None, Promises::after_commit(self.store.files.space()?));
+        (self.changed_since, self.promises) = (None, Promises::after_commit(self.draft.space()?));
         Ok(())
     }
 
@@ -89,8 +99,7 @@ impl Live {
     pub fn tidy(&mut self, is_short: bool) -> Result<()> {
         self.commit()?;
         let is_held = || {
-            self.store
-                .files
+            self.draft
                 .space()
                 .map(|it| it.unfinished + it.returning > self.draft.room().limits.headroom / 4)
         };

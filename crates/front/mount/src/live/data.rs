@@ -9,10 +9,13 @@ use caligo_report::Result;
 
 use super::room::Need;
 use super::{Change, Live};
+use crate::Reach;
 
 /// About what a block takes besides its bytes, in the tree and in the engine.
 const BYTES_PER_BLOCK: u64 = 170;
 const MAX_DIRTY_BYTES: usize = 32 << 20;
+/// Enough for full batches. Requests wait while they are sent.
+const SHARED_DIRTY_BYTES: usize = 4 << 20;
 
 pub struct DirtyBlock {
     bytes: Arc<Vec<u8>>,
@@ -136,7 +139,7 @@ impl Live {
             self.draft.set_size(ino, offset + new.len() as u64)?;
         }
         // A block that is written whole is seldom written again soon.
-        if new.len() as u64 == block_size {
+        if new.len() as u64 == block_size && self.store.reach == Reach::Local {
             self.spill(ino, block).and_then(|()| self.draft.flush())
         } else {
             Ok(())
@@ -177,6 +180,8 @@ impl Live {
     }
 
     pub(super) fn relieve(&mut self) -> Result<()> {
-        if self.dirty_bytes > MAX_DIRTY_BYTES { self.spill_all() } else { Ok(()) }
+        let most =
+            if self.store.reach == Reach::Local { MAX_DIRTY_BYTES } else { SHARED_DIRTY_BYTES };
+        if self.dirty_bytes >= most { self.spill_all() } else { Ok(()) }
     }
 }

@@ -9,6 +9,7 @@ mod data;
 mod log;
 mod names;
 mod room;
+mod sharing;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -20,7 +21,7 @@ use caligo_files::{Draft, Files, Ino, Inode, View, Writers};
 use caligo_host::{Disk, unless_missing};
 use caligo_report::{Context, Error, Progress, Result, error, show_path};
 
-use crate::Backing;
+use crate::{Backing, Reach};
 use change::Change;
 pub use commit::News;
 use data::DirtyBlock;
@@ -29,6 +30,7 @@ use log::Log;
 pub use names::Replace;
 pub use room::BYTES_PER_NAME;
 use room::Promises;
+pub use sharing::FRESH_FOR;
 
 /// Where a [`Live`] tree keeps its changes.
 #[derive(Clone)]
@@ -37,6 +39,8 @@ pub struct Store {
     pub files: Files,
     /// The engine below it.
     pub backing: Arc<dyn Backing>,
+    /// Where that keeps the records.
+    pub reach: Reach,
     /// The same seat for every mount of the vault on this device.
     pub seat: Arc<dyn Writers>,
     /// Another, for repacking.
@@ -64,6 +68,7 @@ pub struct Live {
     changed_since: Option<Instant>,
     news: Vec<News>,
     failure: Option<Error>,
+    sharing: sharing::Sharing,
 }
 
 impl Live {
@@ -75,7 +80,11 @@ impl Live {
     /// Starts from the newest tree, and commits what a mount that crashed had promised.
     pub fn open(store: Store, master: &MasterKey) -> Result<Self> {
         let mut live = Self::replay(store, master)?;
-        live.log.create().map(|()| live)
+        // A log needs its reservation to outlast a crash, and another device may revoke that.
+        if live.store.reach == Reach::Local {
+            live.log.create()?;
+        }
+        Ok(live)
     }
 
     /// Like [`open`](Self::open), but it leaves the log as it is.
@@ -99,6 +108,7 @@ impl Live {
             changed_since: Some(Instant::now()),
             news: Vec::new(),
             failure: None,
+            sharing: Default::default(),
         };
         if let Some(mark) = live.draft.mark() {
             let (changes, has_gap) = live.log.read(mark)?;
@@ -121,6 +131,9 @@ impl Live {
 
     /// Commits, and leaves nothing for the next mount to clear up.
     pub fn close(mut self) -> Result<()> {
+        if self.sharing.is_dozing {
+            return Ok(());
+        }
         self.drop_hidden()?;
         self.commit()?;
         Self::discard_log(&*self.store.disk, &self.store.state_dir)?;
@@ -180,6 +193,7 @@ impl Live {
     /// Makes changes that belong together.
     fn make<'a>(&mut self, changes: impl IntoIterator<Item = Change<'a>>) -> Result<()> {
         self.check_working()?;
+        debug_assert!(!self.sharing.is_dozing, "every request wakes the mount first");
         let changes = Vec::from_iter(changes);
         changes.iter().try_for_each(|change| self.prepare(change))?;
         self.changed_since.get_or_insert_with(Instant::now);
