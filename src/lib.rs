@@ -1,7 +1,8 @@
 //! Storage that hides what your files say, and also which ones you touch, when, and how large they
 //! are.
 //!
-//! A [`Vault`] lives in a folder that any sync client may carry to other devices.
+//! A [`Vault`] lives in a folder that any sync client may carry to other devices, or on storage that
+//! a team shares. Its [`Mode`] says which.
 //!
 //! ```
 //! # fn main() -> caligo::Result<()> {
@@ -26,8 +27,8 @@ mod vault;
 
 pub use caligo_report::{Error, ErrorKind, Progress, Result, Stage};
 pub use vault::{
-    Committed, Entry, EntryKind, GetOptions, GetReport, Options, PutOptions, PutReport, Snapshot,
-    Vault,
+    Committed, Entry, EntryKind, GetOptions, GetReport, Mode, Options, PutOptions, PutReport,
+    Snapshot, Vault,
 };
 
 /// The `caligo` program. It is here for the binary's sake, and is no part of the API.

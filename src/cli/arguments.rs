@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use caligo_crypto::Stretching;
+use caligo_remote::MIN_MEMORY;
 use caligo_sync::Reading;
 use clap::{Args, ValueHint};
 
@@ -12,8 +13,8 @@ use super::passphrase::Source;
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The vault's folder [default: the default vault]
-    #[arg(long, global = true, env = "CALIGO_VAULT", value_name = "LOCATION", value_hint = ValueHint::DirPath, value_parser = any_path())]
+    /// A folder, s3://BUCKET/PREFIX, or the line that `caligo serve` prints [default: the default vault]
+    #[arg(long, global = true, env = "CALIGO_VAULT", hide_env_values = true, value_name = "LOCATION", value_hint = ValueHint::DirPath, value_parser = any_path())]
     pub vault: Option<PathBuf>,
     /// Read the passphrase or recovery key from a file
     #[arg(long, global = true, value_name = "FILE", conflicts_with = "passphrase_command")]
@@ -27,6 +28,9 @@ pub struct Global {
     /// How much may wait in this device's journal [default: 4GiB]
     #[arg(long, global = true, env = "CALIGO_JOURNAL_LIMIT", value_name = "SIZE", value_parser = journal_limit, hide_short_help = true)]
     pub journal_limit: Option<u64>,
+    /// What a remote vault's merges and indexes may take [default: 256MiB]
+    #[arg(long, global = true, env = "CALIGO_MEMORY", value_name = "SIZE", value_parser = memory, hide_short_help = true)]
+    pub memory: Option<u64>,
     /// What other devices call this one when it is the writer [default: the host name]
     #[arg(
         long,
@@ -99,10 +103,10 @@ pub struct State {
     /// Read a snapshot in place of the present files
     #[arg(long, value_name = "NAME")]
     pub snapshot: Option<String>,
-    /// Read whatever verifies, even if slots are late or damaged
+    /// Read whatever verifies, even if parts of the vault are late or damaged
     #[arg(long, group = "reading")]
     salvage: bool,
-    /// Read a folder that is older than this device has seen it
+    /// Read a vault that is older than this device has seen it
     #[arg(long, group = "reading")]
     allow_old: bool,
     /// Read what this device had not published when another took over
@@ -148,6 +152,11 @@ pub fn time(text: &str) -> Result<Duration, String> {
 
 fn journal_limit(text: &str) -> Result<u64, String> {
     Some(size(text)?).filter(|bytes| *bytes >= 1 << 20).ok_or_else(|| "the least is 1MiB".into())
+}
+
+fn memory(text: &str) -> Result<u64, String> {
+    let too_little = || format!("the least is {}", caligo_report::size(MIN_MEMORY));
+    Some(size(text)?).filter(|bytes| *bytes >= MIN_MEMORY).ok_or_else(too_little)
 }
 
 fn argon2_memory(text: &str) -> Result<u32, String> {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod costs;
 mod output;
 mod passphrase;
 mod session;
@@ -36,7 +37,7 @@ Environment:
 
 Exit codes:
   0 done   1 failed   2 wrong usage   3 wrong passphrase or not allowed
-  4 damaged, rolled back or forked    5 not now (still syncing, or in use)";
+  4 damaged, rolled back or forked    5 not now (still syncing, in use, or unreachable)";
 
 fn exit_code(error: &Error) -> u8 {
     match error.kind() {

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::time::{Duration, SystemTime};
 
 use caligo_report::{Context, Result, escape};
+use caligo_store::Location;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
@@ -64,6 +65,24 @@ impl Write for Output {
         let result = self.stdout.flush();
         self.note(result)
     }
+}
+
+/// Sets `location`, which never holds a server's credential.
+pub fn set_location(json: &mut Value, location: &Location) {
+    match location {
+        Location::Folder(folder) => {
+            set_name(json, "location", folder.as_os_str().as_encoded_bytes())
+        }
+        other => json["location"] = other.to_string().into(),
+    }
+}
+
+/// Adds the fields of one object to another.
+pub fn merged(mut json: Value, more: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut json, more) {
+        fields.extend(more);
+    }
+    json
 }
 
 /// Puts a name into a JSON object. One that is not UTF-8 is also given exactly, in `KEY_hex`.

@@ -30,6 +30,8 @@ impl Session {
         let terminal = Arc::new(Terminal::default());
         let mut options = Options::new().progress(terminal.clone());
         options.journal_limit = global.journal_limit.unwrap_or(options.journal_limit);
+        options.memory = global.memory.unwrap_or(options.memory);
+        options.aws_network_credentials = global.aws_network_credentials;
         options.device_name.clone_from(&global.device_name);
         Self {
             global,

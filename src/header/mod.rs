@@ -30,6 +30,7 @@ pub fn vault_id(master: &MasterKey) -> VaultId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
     Sync(caligo_sync::Settings),
+    Remote(caligo_remote::Settings),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,8 +60,11 @@ impl Header {
     }
 
     fn check_limits(&self) -> Result<()> {
-        let Mode::Sync(settings) = self.mode;
-        settings.check().map_err(|cause| error!(Damaged, "is outside its limits: {cause}"))?;
+        let checked = match self.mode {
+            Mode::Sync(settings) => settings.check(),
+            Mode::Remote(settings) => settings.check(),
+        };
+        checked.map_err(|cause| error!(Damaged, "is outside its limits: {cause}"))?;
         if self.keys.len() > MAX_KEYS || !(1..u64::MAX).contains(&self.number) {
             fail!(Damaged, "is outside its limits: it has over {MAX_KEYS} keys, or a bad number");
         }

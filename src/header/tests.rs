@@ -36,7 +36,7 @@ fn settings_that_were_changed_without_the_key_are_not_believed() {
     let (master, store) = (MasterKey::generate(), MemoryStore::default());
     let real = header(&master, 1, "one");
     Copies::append(&store, &real, &master).unwrap();
-    let Mode::Sync(settings) = real.mode;
+    let Mode::Sync(settings) = real.mode else { unreachable!() };
     let mode = Mode::Sync(Settings { drip_rate: 9, ..settings });
     let forged = Header { number: 2, mode, ..real.clone() };
     store.put("header/2", &forged.encode(&MasterKey::generate())).unwrap();

@@ -12,15 +12,14 @@ use std::time::Duration;
 use caligo_crypto::{MasterKey, PrfKey};
 use caligo_host::unless_missing;
 use caligo_mount::Handle;
-use caligo_records::{Records, Upkeep};
 use caligo_report::{Context, Result, error, show_path};
-use caligo_sync::SyncEngine;
 
+use super::hosted::Hosted;
 use super::wire::{GUEST_KEY, Hello, PROTOCOL, Request, Welcome, at_socket, receive, send};
 use super::{Ownership, Seats};
 
 pub struct Host<'a> {
-    engine: &'a SyncEngine,
+    engine: &'a dyn Hosted,
     /// `None` for a mount that bursts.
     drip_time: Option<Duration>,
     guest_key: PrfKey,
@@ -45,7 +44,7 @@ impl<'a> Host<'a> {
         _: &Ownership,
         dir: &Path,
         master: &MasterKey,
-        engine: &'a SyncEngine,
+        engine: &'a dyn Hosted,
         drip_time: Option<Duration>,
     ) -> Result<Self> {
         let listen = |socket| {
@@ -83,15 +82,9 @@ impl<'a> Host<'a> {
         })
     }
 
-    /// What stood in the way at the last epoch may have gone since.
-    fn check_writable(&self) -> Result<()> {
-        let engine = self.engine;
-        engine.check_writable().or_else(|_| engine.refresh().and_then(|()| engine.check_writable()))
-    }
-
     /// Brings a mount and its guests to one state, durably.
     fn settle(&self) -> Result<()> {
-        self.mount.as_ref().map_or(Ok(()), Handle::settle).and(self.engine.flush().map(drop))
+        self.mount.as_ref().map_or(Ok(()), Handle::settle).and(self.engine.flush())
     }
 
     fn attend(&self, seat: u32, stream: &UnixStream) -> io::Result<()> {
@@ -121,14 +114,14 @@ impl<'a> Host<'a> {
                 }
                 Request::Usage => send(stream, &engine.usage()),
                 Request::Settle => send(stream, &self.settle()),
-                Request::CheckWritable => send(stream, &self.check_writable()),
+                Request::CheckWritable => send(stream, &engine.check_writable()),
                 Request::IsSeated(seat) => {
                     send(stream, &Result::<_>::Ok(self.seats.is_taken(seat)))
                 }
                 Request::Grow(capacity) => {
                     send(stream, &engine.grow(capacity).map(|()| engine.limits()))
                 }
-                Request::Trouble => send(stream, &engine.drip_trouble().map_or(Ok(()), Err)),
+                Request::Trouble => send(stream, &engine.trouble().map_or(Ok(()), Err)),
                 Request::CatchUp => send(stream, &self.settle().and_then(|()| engine.catch_up())),
             }?;
         }

@@ -5,6 +5,7 @@
 
 mod guest;
 mod host;
+mod hosted;
 mod seats;
 mod wire;
 

@@ -43,10 +43,10 @@ impl Backing for Journal {
     }
 }
 
-/// For changes that are only looked at.
-pub struct InMemory;
+/// For an engine that keeps nothing on this device, and for changes that are only looked at.
+pub struct Unjournaled;
 
-impl Backing for InMemory {
+impl Backing for Unjournaled {
     fn flush(&self) -> Result<()> {
         Ok(())
     }

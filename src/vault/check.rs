@@ -8,7 +8,7 @@ use caligo_sync::Pace;
 
 use super::session::{Reader, Route};
 use super::{Committed, Vault};
-use crate::header::Copies;
+use crate::header::{Copies, Mode};
 
 /// How often a check starts over because a writer changed the tree under it.
 const MAX_ATTEMPTS: usize = 3;
@@ -43,6 +43,13 @@ pub struct Repaired {
     pub committed: Committed,
 }
 
+impl Repaired {
+    pub(super) fn add_tree(&mut self, TreeReport { damage, problems, .. }: TreeReport) {
+        self.steps.extend(problems.iter().map(|problem| format!("mended: {problem}")));
+        self.lost.extend(damage.into_iter().map(Problem::from));
+    }
+}
+
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         Self { error, path: None, snapshot: None, good_copy: None }
@@ -58,20 +65,31 @@ impl From<Damage> for Problem {
 impl Vault {
     /// Reads and verifies every byte, and changes nothing.
     pub(crate) fn check(&self) -> Result<CheckReport> {
+        if let Mode::Remote(settings) = self.header.mode {
+            return self.check_remote(settings);
+        }
         let Reader { engine, files } = self.quiet_reader()?;
-        let flaws = Copies::read(&*self.store)?.flaws(&self.header, &self.master);
-        let mut problems: Vec<Problem> = flaws.into_iter().map(Problem::from).collect();
-        let findings = engine.check()?.into_iter();
-        problems.extend(
-            findings.map(|Finding { problem, good_copy }| Problem { good_copy, ..problem.into() }),
-        );
-
-        let mut tree = files.check();
+        let (findings, mut tree) = (engine.check()?, files.check());
         for _ in 1..MAX_ATTEMPTS {
             if tree.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotNow) {
                 tree = engine.refresh().and_then(|()| files.check());
             }
         }
+        self.check_report(findings, tree)
+    }
+
+    pub(super) fn check_report(
+        &self,
+        findings: Vec<Finding>,
+        tree: Result<TreeReport>,
+    ) -> Result<CheckReport> {
+        let flaws = Copies::read(&*self.store)?.flaws(&self.header, &self.master);
+        let mut problems: Vec<Problem> = flaws.into_iter().map(Problem::from).collect();
+        problems.extend(
+            findings
+                .into_iter()
+                .map(|Finding { problem, good_copy }| Problem { good_copy, ..problem.into() }),
+        );
         let TreeReport { damage, problems: general, inodes } = match tree {
             Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Io) => {
                 return Err(error);
@@ -88,18 +106,26 @@ impl Vault {
         Ok(CheckReport { problems, items: inodes })
     }
 
+    pub(super) fn restore_header(&self) -> Result<Vec<String>> {
+        if self.header.number == 0 {
+            return Ok(Vec::new());
+        }
+        let written =
+            Copies::read(&*self.store)?.settle(&*self.store, &self.header, &self.master)?;
+        Ok(written.iter().map(|name| format!("restored {name}")).collect())
+    }
+
     pub(crate) fn repair(&self, repair: Repair) -> Result<Repaired> {
+        if let Mode::Remote(settings) = self.header.mode {
+            return self.repair_remote(settings, repair);
+        }
         let (writer, mut done) = (self.claim()?, Repaired::default());
         let engine = writer.alone("a repair")?;
         let has_queued = engine.usage()?.pending > 0;
         if repair.accept_rollback {
             done.steps.extend(engine.accept_rollback()?);
         }
-        if self.header.number > 0 {
-            let written =
-                Copies::read(&*self.store)?.settle(&*self.store, &self.header, &self.master)?;
-            done.steps.extend(written.iter().map(|name| format!("restored {name}")));
-        }
+        done.steps.extend(self.restore_header()?);
         if repair.from_copies {
             done.steps.extend(engine.restore_copies()?);
         }
@@ -113,9 +139,7 @@ impl Vault {
             }
             let report = writer.files.check()?;
             if !report.damage.is_empty() || !report.problems.is_empty() {
-                let TreeReport { damage, problems, .. } = writer.files.repair(writer.seat())?;
-                done.steps.extend(problems.iter().map(|problem| format!("mended: {problem}")));
-                done.lost.extend(damage.into_iter().map(Problem::from));
+                done.add_tree(writer.files.repair(writer.seat())?);
             }
         }
         // A provider must not be able to draw queued changes out in a burst, by causing a repair.

@@ -1,7 +1,7 @@
 //! All files and snapshots, from one vault into another.
 
 use caligo_files::{Files, Imported, ROOT, SnapshotInfo, View};
-use caligo_report::{Error, Result, fail, show_path, size};
+use caligo_report::{Error, Result, fail, size};
 
 use super::session::Writer;
 use super::{PutReport, Vault};
@@ -10,11 +10,11 @@ impl Vault {
     /// Also returns how many snapshots it copied. After an interruption, it goes on.
     pub(crate) fn copy_into(&self, target: &Self, force: bool) -> Result<(PutReport, usize)> {
         if self.header.vault == target.header.vault {
-            fail!(Invalid, "{} holds this very vault", show_path(&target.folder));
+            fail!(Invalid, "{} holds this very vault", target.location);
         }
         let writer = target.writer()?;
         self.reading(|files| {
-            let missing = target.missing_snapshots(&writer.files, files, force)?;
+            let missing = writer.look(|own| target.missing_snapshots(own, files, force))?;
             let (copied, committed) = writer.conclude(copy(files, &missing, &writer))?;
             Ok((target.report(copied, committed), missing.len()))
         })
@@ -28,7 +28,7 @@ impl Vault {
         force: bool,
     ) -> Result<Vec<SnapshotInfo>> {
         let (mut missing, present, folder) =
-            (source.snapshots()?, own.snapshots()?, show_path(&self.folder));
+            (source.snapshots()?, own.snapshots()?, &self.location);
         missing.retain(|it| {
             present.iter().all(|own| (&own.name, own.created) != (&it.name, it.created))
         });

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use caligo_crypto::{Stretching, hex, random};
 use caligo_host::{Disk, RealDisk, Volume, cores, map_in_parallel, unless_missing};
 use caligo_report::{Context, ErrorKind, Result, Stage, fail, show_path, size};
-use caligo_store::{Blob, Store};
+use caligo_store::{Blob, Location, Store};
 use zeroize::Zeroizing;
 
 use super::keys::Key;
@@ -129,7 +129,7 @@ impl DefaultVault {
 impl Vault {
     /// Whether no other device can have this vault.
     pub(super) fn is_unmoved_default(&self) -> Result<bool> {
-        Ok(self.is_default && self.folder == first_folder(&self.home)?)
+        Ok(self.is_default && self.local_folder() == Some(&first_folder(&self.home)?))
     }
 
     /// Deletes the key file if it is what opened this vault, and its key has been removed.
@@ -142,13 +142,21 @@ impl Vault {
 
     /// Fails as [`move_to`](Self::move_to) would before it copies anything.
     pub(crate) fn check_move(&self, target: &Path) -> Result<PathBuf> {
+        if self.local_folder().is_none()
+            || !matches!(Location::parse(target.as_os_str())?, Location::Folder(_))
+        {
+            fail!(
+                Invalid,
+                "the default vault moves only to a folder; `caligo init` a remote vault, and `caligo copy` into it"
+            );
+        }
         let locked = Locked::at(target, &self.options)?;
         let target = resolved(target)?;
-        if target.starts_with(&self.folder) || self.folder.starts_with(&target) {
+        if target.starts_with(self.folder()) || self.folder().starts_with(&target) {
             fail!(
                 Invalid,
                 "the vault is in {}, and cannot move onto, into or around itself",
-                show_path(&self.folder)
+                show_path(self.folder())
             );
         }
         if locked.holds_vault() && read_path(&self.home, MOVING_FILE)?.as_ref() != Some(&target) {
@@ -196,7 +204,8 @@ impl Vault {
             .rename(&data.join(MOVING_FILE), &data.join(LOCATION_FILE))
             .and_then(|()| RealDisk.sync_dir(data))?;
 
-        let old = std::mem::replace(&mut self.folder, target);
+        let old = self.folder().to_owned();
+        self.location = Location::Folder(target);
         self.store = std::sync::Arc::new(store);
         for blob in blobs {
             let path = old.join(blob.name);

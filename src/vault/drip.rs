@@ -31,7 +31,7 @@ impl Vault {
         let only_bursts = drip.catch_up && drip.limit.epochs.is_none();
         let epochs = match &writer.route {
             Route::Through(guest) if only_bursts => guest.catch_up().map(|()| 0)?,
-            Route::Through(_) => {
+            Route::Through(_) | Route::Shared { .. } => {
                 fail!(NotNow, "a drip or a mount is running for this vault already")
             }
             Route::Own(engine, _) if only_bursts => engine.publish().map(|()| 0)?,
@@ -44,7 +44,7 @@ impl Vault {
                     ownership,
                     &self.state_dir(),
                     &self.master,
-                    engine,
+                    &**engine,
                     Some(drip.interval),
                 )?;
                 let epochs = host.serve_during(|| {
@@ -66,7 +66,7 @@ impl Vault {
         if limit.epochs.is_some() || limit.until_drained {
             return engine.drip(interval, limit);
         }
-        let is_gone = || OWN_FOLDERS.iter().all(|name| !self.folder.join(name).exists());
+        let is_gone = || OWN_FOLDERS.iter().all(|name| !self.folder().join(name).exists());
         let may_pass = |error: &Error| {
             is_gone() || matches!(error.kind(), ErrorKind::NotNow | ErrorKind::Io | ErrorKind::Full)
         };

@@ -24,7 +24,7 @@ impl Vault {
         edit: impl FnOnce(&mut Draft) -> Result<()>,
     ) -> Result<Committed> {
         let writer = self.writer()?;
-        check(&writer.files)?;
+        writer.look(check)?;
         let edited = writer.files.begin(writer.seat()).and_then(|mut draft| {
             edit(&mut draft)?;
             draft.finish()

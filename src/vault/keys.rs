@@ -2,10 +2,10 @@
 
 use caligo_crypto::{Passphrase, Stretching};
 use caligo_host::{Clock, SystemClock};
-use caligo_report::{Context, Result, fail, show_path};
+use caligo_report::{Context, Result, fail};
 
 use super::Vault;
-use crate::header::{Copies, Header, KeyId, KeySlot, MAX_KEYS, Note};
+use crate::header::{Copies, Header, KeyId, KeySlot, MAX_KEYS, Mode, Note};
 
 pub struct Key {
     pub id: KeyId,
@@ -64,9 +64,9 @@ impl Vault {
         self.header.keys.iter().any(|slot| slot.open(&passphrase).is_some())
     }
 
-    /// Two devices that wrote headers at once would lose each other's keys.
+    /// Two devices that wrote headers into a synced folder at once would lose each other's keys.
     pub(crate) fn check_may_change_keys(&self) -> Result<()> {
-        if self.is_unmoved_default()? {
+        if self.is_unmoved_default()? || matches!(self.header.mode, Mode::Remote(_)) {
             return Ok(());
         }
         self.quiet_reader()?.engine.check_is_writer()
@@ -117,7 +117,7 @@ impl Vault {
             fail!(NotNow, "another command changed the keys meanwhile; try again");
         }
         let header = Header { number: copies.next_number(&self.header), keys, ..self.header };
-        Copies::append(&*self.store, &header, &self.master).context(|| show_path(&self.folder))?;
+        Copies::append(&*self.store, &header, &self.master).context(|| &self.location)?;
         self.header = header;
         self.remember_header();
         Ok(())

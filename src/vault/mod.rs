@@ -5,6 +5,7 @@ mod backing;
 mod browse;
 mod check;
 mod copy;
+mod create;
 mod default;
 mod drip;
 mod edit;
@@ -13,6 +14,7 @@ mod mount;
 mod open;
 mod options;
 mod overlay;
+mod remote;
 mod session;
 mod status;
 mod transfer;
@@ -23,9 +25,9 @@ use std::sync::Arc;
 use caligo_crypto::MasterKey;
 use caligo_files::VaultPath;
 use caligo_report::Result;
-use caligo_store::Store;
+use caligo_store::{Location, Store};
 
-use crate::header::{Header, KeyId};
+use crate::header::{self, Header, KeyId};
 use crate::home::Home;
 pub use browse::{Entry, EntryKind, Snapshot};
 pub(crate) use check::{Problem, Repair};
@@ -34,8 +36,8 @@ pub(crate) use drip::Drip;
 pub use edit::Committed;
 pub(crate) use mount::Mounting;
 pub(crate) use open::Locked;
-pub use options::Options;
-pub(crate) use status::Status;
+pub use options::{Mode, Options};
+pub(crate) use status::{EngineStatus, Status, SyncStatus};
 pub use transfer::{GetOptions, GetReport, PutOptions, PutReport};
 
 /// An unlocked vault.
@@ -44,7 +46,7 @@ pub use transfer::{GetOptions, GetReport, PutOptions, PutReport};
 /// commit. Any number of threads and processes may use a vault at once. Paths in a vault start at
 /// its top folder, with or without a first `/`.
 pub struct Vault {
-    folder: PathBuf,
+    location: Location,
     store: Arc<dyn Store>,
     home: Home,
     options: Options,
@@ -55,17 +57,20 @@ pub struct Vault {
     /// The default vault grows by itself.
     is_default: bool,
     reading: session::ReadingCache,
+    client: remote::ClientCache,
 }
 
 impl Vault {
-    /// Creates a vault in `folder`, with the usual [`Options`].
-    pub fn create(folder: impl AsRef<Path>, passphrase: &str) -> Result<Self> {
-        Options::new().create(folder, passphrase)
+    /// Creates a vault at `location`, with the usual [`Options`].
+    ///
+    /// A location is a folder, `s3://BUCKET/PREFIX`, or the line that `caligo serve store` prints.
+    pub fn create(location: impl AsRef<Path>, passphrase: &str) -> Result<Self> {
+        Options::new().create(location, passphrase)
     }
 
-    /// Opens the vault in `folder` with a passphrase or its recovery key, and the usual [`Options`].
-    pub fn open(folder: impl AsRef<Path>, passphrase: &str) -> Result<Self> {
-        Options::new().open(folder, passphrase)
+    /// Opens the vault at `location` with a passphrase or its recovery key, and the usual [`Options`].
+    pub fn open(location: impl AsRef<Path>, passphrase: &str) -> Result<Self> {
+        Options::new().open(location, passphrase)
     }
 
     /// The key that opens this vault whatever its passphrases are. It never changes.
@@ -73,8 +78,22 @@ impl Vault {
         self.master.to_recovery_key().to_string()
     }
 
-    pub(crate) fn folder(&self) -> &Path {
-        &self.folder
+    pub(crate) fn location(&self) -> &Location {
+        &self.location
+    }
+
+    pub(crate) fn mode(&self) -> header::Mode {
+        self.header.mode
+    }
+
+    /// Unless the vault is across a network.
+    fn local_folder(&self) -> Option<&Path> {
+        folder_of(&self.location)
+    }
+
+    /// For a vault in `sync` mode.
+    fn folder(&self) -> &Path {
+        self.local_folder().expect("a sync vault is in a folder")
     }
 
     fn state_dir(&self) -> PathBuf {
@@ -88,8 +107,15 @@ impl Vault {
 
 impl std::fmt::Debug for Vault {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Vault").field("folder", &self.folder).finish_non_exhaustive()
+        formatter
+            .debug_struct("Vault")
+            .field("location", &self.location.to_string())
+            .finish_non_exhaustive()
     }
+}
+
+fn folder_of(location: &Location) -> Option<&Path> {
+    if let Location::Folder(folder) = location { Some(folder) } else { None }
 }
 
 fn vault_path(path: impl AsRef<Path>) -> Result<VaultPath> {

@@ -8,16 +8,17 @@ use std::time::Duration;
 
 use caligo_files::Files;
 use caligo_host::RealDisk;
-use caligo_mount::{Live, Mount, Mountpoint, Source, Store};
+use caligo_mount::{Live, Mount, Mountpoint, Reach, Source, Store};
 use caligo_records::Records;
 use caligo_report::{Context, Error, ErrorKind, Progress, Result, error, fail, show_path};
 use caligo_sync::{Pace, Settings, SyncEngine};
 
 use super::arrivals::FolderArrivals;
-use super::backing::{InMemory, Journal};
+use super::backing::{Journal, Unjournaled};
 use super::overlay::Overlay;
 use super::session::{Reader, Route};
 use super::{Committed, Vault};
+use crate::header::Mode;
 use crate::home::resolved;
 use crate::owner::{Host, Seats};
 
@@ -50,7 +51,7 @@ impl Vault {
     /// In the vault's folder, the provider would read the mount. Around it, the mount would wait for itself.
     fn check_mountpoint(&self, dir: &Path) -> Result<()> {
         let dir = resolved(dir)?;
-        for own in self.home.folders().into_iter().chain([&*self.folder]) {
+        for own in self.home.folders().into_iter().chain(self.local_folder()) {
             let own = resolved(own)?;
             if dir.starts_with(&own) || own.starts_with(&dir) {
                 fail!(
@@ -73,6 +74,12 @@ impl Vault {
     ) -> Result<Committed> {
         self.check_mountpoint(dir)?;
         let mountpoint = Mountpoint::prepare(dir)?;
+        if let Mode::Remote(settings) = self.header.mode {
+            let manner = (matches!(how, Mounting::ReadOnly), allow_other);
+            return self
+                .mount_remote(settings, mountpoint, manner, on_start)
+                .map(|()| Committed::default());
+        }
         let (path, user) = (mountpoint.path().to_owned(), self.options.progress.clone());
         let progress =
             Arc::new(UntilUnmounted { progress: user.clone(), is_unmounted: false.into() });
@@ -85,9 +92,9 @@ impl Vault {
             Mounting::ReadOnly => {
                 let Reader { engine, files } = self.quiet_reader()?;
                 engine.warnings().iter().for_each(|warning| self.notice(warning));
-                let arrivals = FolderArrivals::new(engine, &self.folder, &self.state_dir());
+                let arrivals = FolderArrivals::new(engine, self.folder(), &self.state_dir());
                 let mount = Mount::new(
-                    Source::Following(files, Arc::new(arrivals)),
+                    Source::Following(files, Arc::new(arrivals), Reach::Local),
                     mountpoint,
                     allow_other,
                     progress,
@@ -109,7 +116,7 @@ impl Vault {
         let live = self.live(engine, &writer.files, &seats)?;
         let mount =
             Mount::new(Source::Writing(Box::new(live)), mountpoint, allow_other, progress.clone())?;
-        let host = Host::open(ownership, &self.state_dir(), &self.master, engine, drip_time)?
+        let host = Host::open(ownership, &self.state_dir(), &self.master, &**engine, drip_time)?
             .with_mount(seats, mount.handle());
         self.note_drip_failed(false)?;
         host.serve_during(|| {
@@ -159,7 +166,7 @@ impl Vault {
     pub(super) fn with_mount_log(&self, engine: &Arc<SyncEngine>) -> Result<Files> {
         let files = self.files(Arc::new(Overlay::on(engine.clone())));
         let store = self.store_for_mount(engine, &files, &Seats::with_mount());
-        Live::replay(Store { backing: Arc::new(InMemory), ..store }, &self.master).map(|_| files)
+        Live::replay(Store { backing: Arc::new(Unjournaled), ..store }, &self.master).map(|_| files)
     }
 
     fn store_for_mount(
@@ -172,13 +179,14 @@ impl Vault {
         let [seat, tidying_seat] = seats.of_mount();
         let backing = Arc::new(Journal {
             engine: engine.clone(),
-            folder: self.folder.clone(),
+            folder: self.folder().into(),
             state_dir: state_dir.clone(),
             progress: progress.clone(),
         });
         Store {
             files: files.clone(),
             backing,
+            reach: Reach::Local,
             seat,
             tidying_seat,
             disk: Arc::new(RealDisk),

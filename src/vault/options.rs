@@ -4,11 +4,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use caligo_crypto::Stretching;
+use caligo_remote::{DEFAULT_MEMORY, MIN_MEMORY};
 use caligo_report::{Progress, Result, Silent};
+use caligo_store::Connecting;
 use caligo_sync::{Reading, Wishes};
 
 use super::{Locked, Vault};
 use crate::header::Note;
+
+/// Where a vault lives, and so what it can hide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// In a folder that a sync client carries. It hides what is written, how much, and when.
+    Sync,
+    /// On storage that sees every request, shared by any number of devices. It hides which blocks
+    /// are read or written.
+    Remote,
+}
 
 /// How to create or open a [`Vault`].
 #[derive(Clone)]
@@ -20,7 +33,11 @@ pub struct Options {
     pub(crate) reading: Reading,
     pub(crate) journal_limit: u64,
     pub(crate) device_name: Option<String>,
+    pub(crate) memory: u64,
+    pub(crate) aws_network_credentials: bool,
+    pub(crate) mode: Option<Mode>,
     pub(crate) wishes: Wishes,
+    pub(crate) period: Option<u64>,
     pub(crate) stretching: Stretching,
 }
 
@@ -33,7 +50,11 @@ impl Default for Options {
             reading: Reading::Current,
             journal_limit: 4 << 30,
             device_name: None,
+            memory: DEFAULT_MEMORY,
+            aws_network_credentials: false,
+            mode: None,
             wishes: Wishes::default(),
+            period: None,
             stretching: Stretching::DEFAULT,
         }
     }
@@ -69,13 +90,34 @@ impl Options {
         self
     }
 
-    /// Creates a vault in `folder`, and makes this device its writer.
-    pub fn create(&self, folder: impl AsRef<Path>, passphrase: &str) -> Result<Vault> {
-        Locked::at(folder.as_ref(), self)?.create(passphrase, Note::default())
+    /// The mode of a new vault. The usual is [`Mode::Sync`] in a folder, and else [`Mode::Remote`].
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode: Some(mode), ..self }
     }
 
-    /// Opens the vault in `folder` with a passphrase or its recovery key.
-    pub fn open(&self, folder: impl AsRef<Path>, passphrase: &str) -> Result<Vault> {
-        Locked::at(folder.as_ref(), self)?.unlock(passphrase)
+    /// What a remote vault's merges and indexes may take, in bytes. The usual is 256 MiB, and the
+    /// least 16 MiB. A new vault is laid out for clients with this much.
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { memory: bytes.max(MIN_MEMORY), ..self }
+    }
+
+    /// Lets S3 credentials be fetched from an instance, container or identity service.
+    pub fn aws_network_credentials(self, aws_network_credentials: bool) -> Self {
+        Self { aws_network_credentials, ..self }
+    }
+
+    /// Creates a vault at `location`. In sync mode, this device becomes its writer.
+    pub fn create(&self, location: impl AsRef<Path>, passphrase: &str) -> Result<Vault> {
+        Locked::at(location.as_ref(), self)?.create(passphrase, Note::default())
+    }
+
+    /// Opens the vault at `location` with a passphrase or its recovery key.
+    pub fn open(&self, location: impl AsRef<Path>, passphrase: &str) -> Result<Vault> {
+        Locked::at(location.as_ref(), self)?.unlock(passphrase)
+    }
+
+    pub(crate) fn connecting(&self) -> Connecting {
+        let (network_credentials, progress) = (self.aws_network_credentials, self.progress.clone());
+        Connecting { network_credentials, progress, ..Connecting::default() }
     }
 }

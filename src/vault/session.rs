@@ -6,9 +6,10 @@ use caligo_files::{Files, Host, Writers};
 use caligo_host::{RealDisk, SystemClock, cores};
 use caligo_records::{Records, Takeover, Upkeep};
 use caligo_report::{Error, ErrorKind, Result, error, size};
-use caligo_sync::{Access, Device, Pace, Reading, Settings, SyncEngine};
+use caligo_sync::{Access, Device, Pace, Reading, SyncEngine};
 use parking_lot::Mutex;
 
+use super::remote::{Client, Seat};
 use super::{Committed, Vault};
 use crate::header::Mode;
 use crate::owner::{Claim, Guest, Ownership, claim};
@@ -29,14 +30,15 @@ pub struct Writer {
 pub enum Route {
     Own(Arc<SyncEngine>, Arc<Ownership>),
     Through(Arc<Guest>),
+    /// One of many clients of a remote vault. A mount on this device is told of the change.
+    Shared {
+        client: Arc<Client>,
+        seat: Arc<Seat>,
+        mount: Option<Guest>,
+    },
 }
 
 impl Vault {
-    pub(crate) fn settings(&self) -> Settings {
-        let Mode::Sync(settings) = self.header.mode;
-        settings
-    }
-
     pub(super) fn device(&self) -> Device {
         let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
         Device {
@@ -52,7 +54,10 @@ impl Vault {
     }
 
     fn engine(&self, access: Access) -> Result<Arc<SyncEngine>> {
-        SyncEngine::open(self.store.clone(), &self.master, self.settings(), self.device(), access)
+        let Mode::Sync(settings) = self.header.mode else {
+            return Err(error!(Invalid, "this is for a vault in sync mode"));
+        };
+        SyncEngine::open(self.store.clone(), &self.master, settings, self.device(), access)
             .map(Arc::new)
     }
 
@@ -73,6 +78,7 @@ impl Vault {
         let writer = self.claim()?;
         match &writer.route {
             Route::Through(guest) => guest.settle(),
+            Route::Shared { .. } => Ok(()),
             Route::Own(engine, _) if engine.check_is_writer().is_err() => Err(error!(
                 NotAllowed,
                 "another device has taken over; `caligo get --unpublished` reads them"
@@ -105,6 +111,9 @@ impl Vault {
 
     /// Runs `read` on the newest state, and passes on what the engine has to say about that state.
     pub(super) fn reading<T>(&self, read: impl FnOnce(&Files) -> Result<T>) -> Result<T> {
+        if let Mode::Remote(settings) = self.header.mode {
+            return self.remote_reading(settings, read);
+        }
         let Reader { engine, files } = self.quiet_reader()?;
         let outcome = read(&files);
         if let (Err(error), Some(lag)) = (&outcome, engine.lag())
@@ -118,6 +127,9 @@ impl Vault {
 
     /// For upkeep, which must also work when writing does not.
     pub(super) fn claim(&self) -> Result<Writer> {
+        if let Mode::Remote(settings) = self.header.mode {
+            return self.remote_writer(settings);
+        }
         // Its index is as large as the one about to be built.
         self.reading.lock().take();
         Ok(match claim(&self.state_dir(), &self.master, &self.options.progress)? {
@@ -149,6 +161,7 @@ impl Vault {
         let writer = self.claim()?;
         match &writer.route {
             Route::Through(guest) => guest.check_writable().and_then(|()| guest.settle())?,
+            Route::Shared { .. } => {}
             Route::Own(engine, _) => {
                 // No other device has a default vault that was never moved. This one lost its state.
                 if self.is_unmoved_default()? && !engine.status().is_writer {
@@ -168,6 +181,7 @@ impl Writer {
         match &self.route {
             Route::Own(_, ownership) => ownership.clone(),
             Route::Through(guest) => guest.clone(),
+            Route::Shared { seat, .. } => seat.clone(),
         }
     }
 
@@ -175,6 +189,15 @@ impl Writer {
         match &self.route {
             Route::Own(engine, _) => &**engine,
             Route::Through(guest) => &**guest,
+            Route::Shared { client, .. } => &*client.engine,
+        }
+    }
+
+    /// Reads the tree before a change to it. Other devices free none of it meanwhile.
+    pub fn look<T>(&self, read: impl FnOnce(&Files) -> Result<T>) -> Result<T> {
+        match &self.route {
+            Route::Shared { seat, .. } => self.files.pinned(&**seat, read),
+            Route::Own(..) | Route::Through(_) => read(&self.files),
         }
     }
 
@@ -186,6 +209,7 @@ impl Writer {
     pub fn alone(&self, work: &str) -> Result<&SyncEngine> {
         match &self.route {
             Route::Own(engine, _) => Ok(engine),
+            Route::Shared { .. } => Err(error!(Invalid, "only a vault in sync mode allows {work}")),
             Route::Through(_) => Err(error!(
                 NotNow,
                 "a drip or a mount is running for this vault; stop it before {work}"
@@ -197,12 +221,18 @@ impl Writer {
         match &self.route {
             Route::Own(engine, _) => engine.grow(capacity),
             Route::Through(guest) => guest.grow(capacity),
+            Route::Shared { client, .. } => client.engine.grow(capacity),
         }
     }
 
     fn flush(&self) -> Result<()> {
         match &self.route {
             Route::Own(engine, _) => engine.flush().map(drop),
+            Route::Shared { client, mount, .. } => {
+                // The change stands. A mount that has stopped has no need to know.
+                let _ = mount.as_ref().map(Guest::settle);
+                client.pay()
+            }
             Route::Through(guest) => guest.settle(),
         }
     }

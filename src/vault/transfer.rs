@@ -75,9 +75,15 @@ impl Vault {
     pub fn put(&self, sources: &[impl AsRef<Path>], options: &PutOptions) -> Result<PutReport> {
         let (local, import) = self.prepare(sources, options)?;
         let writer = self.writer()?;
-        let plan = writer.files.plan(&local, &import, None)?;
+        let plan = writer.look(|files| {
+            let plan = files.plan(&local, &import, None)?;
+            match writer.route {
+                _ if !plan.changes_anything() => Ok(plan),
+                Route::Shared { .. } => files.check_room(&plan).map(|()| plan),
+                _ => self.make_room(&writer, &plan, 0).map(|()| plan),
+            }
+        })?;
         let stored = if plan.changes_anything() {
-            self.make_room(&writer, &plan, 0)?;
             let store = || writer.files.import(writer.seat(), &local, &import, &plan);
             match store() {
                 // How much of a changed file is new shows only now.
@@ -115,7 +121,7 @@ impl Vault {
         options: &PutOptions,
     ) -> Result<(LocalFiles, Import)> {
         let sources: Vec<_> = sources.iter().map(|source| source.as_ref().to_owned()).collect();
-        let own = self.home.folders().into_iter().chain([&*self.folder]);
+        let own = self.home.folders().into_iter().chain(self.local_folder());
         let import = Import {
             to: vault_path(&options.to)?,
             excludes: options.excludes.clone(),
@@ -183,11 +189,11 @@ impl Vault {
         let in_folder = bytes.min((2 * capacity).saturating_sub(present));
         let state = self.state_dir();
         let volume = |path: &Path| Volume::of(path).context(|| show_path(path));
-        let (state_volume, folder_volume) = (volume(&state)?, volume(&self.folder)?);
+        let (state_volume, folder_volume) = (volume(&state)?, volume(self.folder())?);
         let shares = state_volume.device == folder_volume.device && writer.bursts();
         let needs = [
-            (&state, state_volume, in_journal),
-            (&self.folder, folder_volume, in_folder + if shares { in_journal } else { 0 }),
+            (&*state, state_volume, in_journal),
+            (self.folder(), folder_volume, in_folder + if shares { in_journal } else { 0 }),
         ];
         match needs.into_iter().find(|(_, volume, needed)| volume.free_bytes < *needed) {
             Some((path, volume, needed)) => fail!(
@@ -209,14 +215,16 @@ impl Vault {
         options: &GetOptions,
     ) -> Result<GetReport> {
         let (path, destination) = (vault_path(path)?, destination.as_ref());
-        if crate::home::resolved(destination)?.starts_with(&self.folder) {
+        let resolved = crate::home::resolved(destination)?;
+        if self.local_folder().is_some_and(|folder| resolved.starts_with(folder)) {
             fail!(
                 Invalid,
                 "{} is inside the vault's folder, where the provider would read it",
                 show_path(destination)
             );
         }
-        let forbidden = self.folder.metadata().ok().map(|it| (it.dev(), it.ino()));
+        let forbidden =
+            self.local_folder().and_then(|it| it.metadata().ok()).map(|it| (it.dev(), it.ino()));
         let exported = self.reading(|files| {
             let view = view_of(files, options.snapshot.as_deref())?;
             files.export(&view, &path, destination, Export { force: options.force, forbidden })

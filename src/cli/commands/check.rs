@@ -17,7 +17,7 @@ pub struct Check {
     /// Also give up what is lost, name it, and let writing go on
     #[arg(long, requires = "repair")]
     accept_loss: bool,
-    /// Take an older copy of the folder, restored on purpose, as the true one
+    /// Take an older copy of the vault, restored on purpose, as the true one
     #[arg(long)]
     accept_rollback: bool,
 }
@@ -53,12 +53,13 @@ impl Check {
         let Some(kind) = worst(report.problems.iter().map(|it| &it.error)) else { return Ok(()) };
         let advice = match kind {
             ErrorKind::NotNow => "let the folder finish syncing, and check again",
+            ErrorKind::RolledBack => "find out why the store has gone back, before you accept that",
             _ if !repair => "`caligo check --repair` mends what it can without loss",
             _ if accept_loss => {
                 "they cannot be mended here; `caligo get --salvage` reads whatever verifies"
             }
             _ => {
-                "restore the files from another copy of the folder, or give up what is lost with `caligo check --repair --accept-loss`"
+                "restore the files from another copy of the vault, or give up what is lost with `caligo check --repair --accept-loss`"
             }
         };
         Err(Error::new(

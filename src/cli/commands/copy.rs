@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use caligo_report::{ErrorKind, Result, count, show_path};
+use caligo_report::{ErrorKind, Result, count};
+use caligo_store::Location;
 use clap::Args;
 
 use super::put::describe;
@@ -42,7 +43,7 @@ impl Copy {
         let text = format!(
             "Copied the files and {} to {}.",
             count(snapshots, "snapshot"),
-            show_path(target.folder())
+            target.location()
         );
         session.report_change(json, text, Committed { pending_bytes: report.pending_bytes })?;
         session.fail_for(&report.problems, "copied")
@@ -63,7 +64,8 @@ impl Copy {
             .passphrase
             .clone()
             .map_or_else(|| session.global.passphrase().given(), |it| Ok(Some(it)))?;
-        let ask = || source.get(&format!("Passphrase for {}: ", show_path(&self.to)));
+        let ask =
+            || source.get(&format!("Passphrase for {}: ", Location::parse(self.to.as_os_str())?));
         match own.map(|passphrase| open(&passphrase)) {
             Some(Err(wrong)) if wrong.kind() == ErrorKind::WrongPassphrase => {
                 open(&ask().map_err(|advice| {

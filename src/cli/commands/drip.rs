@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use caligo_report::{Progress, Result, count, size};
+use caligo_report::{Progress, Result, count, fail, size};
 use caligo_sync::{DripLimit, Settings};
 use clap::Args;
 use serde_json::json;
@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::cli::arguments;
 use crate::cli::output::span;
 use crate::cli::session::Session;
+use crate::header::Mode;
 use crate::vault;
 
 /// Publish at a steady rate, which hides whether, when and how much you write
@@ -32,7 +33,19 @@ pub struct Drip {
 impl Drip {
     pub fn run(self, session: &mut Session) -> Result<()> {
         let vault = session.open_stoppable()?;
-        let settings = vault.settings();
+        let Mode::Sync(settings) = vault.mode() else {
+            if self.epochs.is_some() || !(self.catch_up || self.until_drained) {
+                fail!(
+                    Invalid,
+                    "a drip is for sync mode; a remote vault takes each change at once, and the store sees when"
+                );
+            }
+            return session.report_change(
+                json!({ "epochs": 0 }),
+                "Nothing is pending.",
+                Default::default(),
+            );
+        };
         let interval = self.drip_time.unwrap_or(settings.drip_time);
         let limit = DripLimit { epochs: self.epochs, until_drained: self.until_drained };
         let (epochs, committed) =

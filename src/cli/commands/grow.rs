@@ -5,7 +5,9 @@ use clap::Args;
 use serde_json::json;
 
 use crate::cli::arguments::{self, Queue};
+use crate::cli::costs::Costs;
 use crate::cli::session::Session;
+use crate::header::Mode;
 
 /// Raise the vault's capacity
 #[derive(Args)]
@@ -20,12 +22,15 @@ pub struct Grow {
 impl Grow {
     pub fn run(self, session: &mut Session) -> Result<()> {
         session.options.queue = self.queue.queue;
-        let (capacity, committed) = session.open_stoppable()?.grow(self.capacity)?;
-        let text = format!(
-            "The vault stores {}. Its folder grows to at most {}.",
-            size(capacity),
-            size(2 * capacity)
-        );
+        let vault = session.open_stoppable()?;
+        let (capacity, committed) = vault.grow(self.capacity)?;
+        let space = match vault.mode() {
+            Mode::Sync(_) => format!("Its folder grows to at most {}", size(2 * capacity)),
+            Mode::Remote(settings) => {
+                format!("The store comes to hold up to {}", Costs::of(&settings, capacity).stored())
+            }
+        };
+        let text = format!("The vault stores {}. {space}.", size(capacity));
         session.report_change(json!({ "capacity_bytes": capacity }), text, committed)
     }
 }

@@ -2,58 +2,66 @@
 
 use std::time::Duration;
 
-use caligo_report::{Result, count, error, show_path, size};
+use caligo_report::{Result, count, error, fail, show_path, size};
+use caligo_store::Location;
 use caligo_sync::Wishes;
 use clap::{Args, ValueEnum};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cli::arguments::{self, Cost};
-use crate::cli::output::{set_name, span};
+use crate::cli::costs::Costs;
+use crate::cli::output::{merged, set_location, span};
 use crate::cli::session::Session;
+use crate::header;
 use crate::vault::{DefaultVault, Locked, Vault};
 
 /// Create a vault
 #[derive(Args)]
 pub struct Init {
-    /// Where the vault lives, and what it hides
-    #[arg(long, value_enum, default_value_t)]
-    mode: Mode,
-    /// What the vault can store. Its folder grows to twice this [default: 1GiB]
+    /// Where the vault lives, and what it hides [default: sync in a folder, else remote]
+    #[arg(long, value_enum)]
+    mode: Option<Mode>,
+    /// What the vault can store [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = arguments::size)]
     capacity: Option<u64>,
-    /// The unit in which changes to a file are found and stored [default: up to 256KiB]
+    /// The unit in which changes to a file are found and stored [default: up to 256KiB; remote: 16KiB]
     #[arg(long, value_name = "SIZE", value_parser = arguments::size)]
     block_size: Option<u64>,
     /// How many files the folder grows to [default: as the capacity needs]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = "Sync mode")]
     slots: Option<u64>,
     /// The size of each of those files [default: up to 1MiB]
-    #[arg(long, value_name = "SIZE", value_parser = arguments::size)]
+    #[arg(long, value_name = "SIZE", value_parser = arguments::size, help_heading = "Sync mode")]
     slot_size: Option<u64>,
     /// How many slots each epoch rewrites [default: 2]
-    #[arg(long, value_name = "K")]
+    #[arg(long, value_name = "K", help_heading = "Sync mode")]
     drip_rate: Option<u64>,
     /// The time between the epochs of a drip [default: 5m]
-    #[arg(long, value_name = "TIME", value_parser = arguments::time)]
+    #[arg(long, value_name = "TIME", value_parser = arguments::time, help_heading = "Sync mode")]
     drip_time: Option<Duration>,
     /// How long replaced data is kept for devices that lag [default: 1h]
-    #[arg(long, value_name = "TIME", value_parser = arguments::time)]
+    #[arg(long, value_name = "TIME", value_parser = arguments::time, help_heading = "Sync mode")]
     grace: Option<Duration>,
+    /// How many accesses the log gathers before they are merged. More means less traffic, and a
+    /// longer first download [default: 8MiB of blocks, if --memory allows]
+    #[arg(long, value_name = "N", help_heading = "Remote mode")]
+    period: Option<u64>,
     #[command(flatten)]
     cost: Cost,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Mode {
     /// A folder that a sync client carries. It hides what you write, how much, and when
-    #[default]
     Sync,
+    /// S3, `caligo serve store` or a network disk, for a team. It hides which blocks are read or written
+    Remote,
 }
 
 impl Init {
     pub fn run(self, session: &mut Session) -> Result<()> {
         let Self {
-            mode: Mode::Sync,
+            mode,
             capacity,
             block_size,
             slots,
@@ -61,18 +69,32 @@ impl Init {
             drip_rate,
             drip_time,
             grace,
+            period,
             cost,
         } = self;
-        session.options.wishes =
+        let options = &mut session.options;
+        options.wishes =
             Wishes { capacity, slots, slot_size, block_size, drip_rate, drip_time, grace };
-        session.options.stretching = cost.stretching();
+        (options.period, options.stretching) = (period, cost.stretching());
+        options.mode = mode.map(|mode| match mode {
+            Mode::Sync => crate::Mode::Sync,
+            Mode::Remote => crate::Mode::Remote,
+        });
         let (vault, next) = match session.named_vault()? {
-            Some(folder) => {
-                let locked = Locked::at(&folder, &session.options)?;
+            Some(location) => {
+                let locked = Locked::at(&location, &session.options)?;
                 locked.check_vacant()?;
                 let vault =
                     locked.create(&session.global.passphrase().get_new()?, Default::default())?;
-                (vault, format!("Next: caligo --vault {} put FOLDER", quoted(&show_path(&folder))))
+                let named = match vault.location() {
+                    // Its line holds a credential.
+                    Location::Server(_) => "LOCATION".into(),
+                    _ => quoted(&show_path(&location)),
+                };
+                (vault, format!("Next: caligo --vault {named} put FOLDER"))
+            }
+            None if matches!(mode, Some(Mode::Remote)) => {
+                fail!(Invalid, "name the place for a remote vault with --vault or CALIGO_VAULT")
             }
             None => {
                 let default = DefaultVault::find(&session.options)?;
@@ -83,40 +105,84 @@ impl Init {
                 (vault, format!("{}\n\nNext: caligo put FOLDER", about_default(&default)))
             }
         };
-        let settings = vault.settings();
-        let (capacity, daily) =
-            (settings.capacity(settings.slots), settings.daily_upload(settings.drip_time));
-        let mut json = json!({
-            "mode": "sync",
-            "recovery_key": vault.recovery_key(),
-            "capacity_bytes": capacity,
-            "slots": settings.slots,
-            "slot_size_bytes": settings.slot_size,
-            "block_size_bytes": settings.block_size,
-            "drip_rate": settings.drip_rate,
-            "drip_time_seconds": settings.drip_time.as_secs_f64(),
-            "daily_upload_bytes": daily,
-        });
-        set_name(&mut json, "location", vault.folder().as_os_str().as_encoded_bytes());
+        let (mut json, about) = match vault.mode() {
+            header::Mode::Sync(settings) => about_sync(settings),
+            header::Mode::Remote(settings) => about_remote(settings, vault.location()),
+        };
+        json["recovery_key"] = vault.recovery_key().into();
+        set_location(&mut json, vault.location());
         let text = format!(
-            "Created a vault in {}.\n\n{}\n\n\
-             Space    It stores {}. Its folder grows to at most {}, in {} of {}.\n\
-             Traffic  `caligo drip` rewrites {} every {}, which is {} a day.\n\
-             Hidden   Contents, names, the number of files, and which of them change.\n\
-             Leaks    The vault's size and settings, and when this device drips. A change made\n         \
-             without a drip also shows when it was made, and roughly how large it is.\n\n{next}",
-            show_path(vault.folder()),
-            about_recovery_key(&vault),
-            size(capacity),
-            size(2 * capacity),
-            count(settings.slots, "slot"),
-            size(settings.slot_size.into()),
-            count(settings.drip_rate, "slot"),
-            span(settings.drip_time),
-            size(daily),
+            "Created a vault in {}.\n\n{}\n\n{about}\n\n{next}",
+            vault.location(),
+            about_recovery_key(&vault)
         );
         session.report(json, text)
     }
+}
+
+fn about_sync(settings: caligo_sync::Settings) -> (Value, String) {
+    let (capacity, daily) =
+        (settings.capacity(settings.slots), settings.daily_upload(settings.drip_time));
+    let json = json!({
+        "mode": "sync",
+        "capacity_bytes": capacity,
+        "slots": settings.slots,
+        "slot_size_bytes": settings.slot_size,
+        "block_size_bytes": settings.block_size,
+        "drip_rate": settings.drip_rate,
+        "drip_time_seconds": settings.drip_time.as_secs_f64(),
+        "daily_upload_bytes": daily,
+    });
+    let text = format!(
+        "Space    It stores {}. Its folder grows to at most {}, in {} of {}.\n\
+         Traffic  `caligo drip` rewrites {} every {}, which is {} a day.\n\
+         Hidden   Contents, names, the number of files, and which of them change.\n\
+         Leaks    The vault's size and settings, and when this device drips. A change made\n         \
+         without a drip also shows when it was made, and roughly how large it is.",
+        size(capacity),
+        size(2 * capacity),
+        count(settings.slots, "slot"),
+        size(settings.slot_size.into()),
+        count(settings.drip_rate, "slot"),
+        span(settings.drip_time),
+        size(daily),
+    );
+    (json, text)
+}
+
+fn about_remote(settings: caligo_remote::Settings, location: &Location) -> (Value, String) {
+    let capacity = settings.limits(settings.blocks).capacity;
+    let costs = Costs::of(&settings, capacity);
+    let json = json!({
+        "mode": "remote",
+        "capacity_bytes": capacity,
+        "block_size_bytes": settings.block_size,
+        "period": settings.period,
+    });
+    let beware = match location {
+        Location::Folder(_) => {
+            "\nBeware   Every device must use this very folder. Copies that a sync client makes would fork."
+        }
+        Location::S3 { .. } => {
+            "\nBeware   A bucket with versioning keeps, and bills, all that is uploaded."
+        }
+        Location::Server(_) => "",
+    };
+    let text = format!(
+        "Space    It stores {}, in blocks of {}. The store comes to hold up to {}.\n\
+         Traffic  In the long run, {}.\n         A new device first fetches up to {} of the log.\n\
+         Requests On S3, {}.\n\
+         Hidden   Contents, names, which blocks are accessed, and whether each is read or written.\n\
+         Leaks    The vault's size and settings, and who accesses how many blocks when. Those\n         \
+         counts can show the kind of a command, and roughly how much it moves.{beware}",
+        size(capacity),
+        size(settings.block_size.into()),
+        costs.stored(),
+        costs.traffic(),
+        costs.cold_start(),
+        costs.requests(),
+    );
+    (merged(json, costs.to_json()), text)
 }
 
 pub fn about_recovery_key(vault: &Vault) -> String {
@@ -136,6 +202,6 @@ pub fn about_default(default: &DefaultVault) -> String {
 
 /// As a shell would need it.
 fn quoted(word: &str) -> String {
-    let is_plain = word.chars().all(|it| it.is_alphanumeric() || "/._-".contains(it));
+    let is_plain = word.chars().all(|it| it.is_alphanumeric() || "/._-:".contains(it));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

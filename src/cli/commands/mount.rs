@@ -10,9 +10,10 @@ use serde_json::json;
 use super::drip::about_drip;
 use crate::cli::arguments;
 use crate::cli::session::Session;
+use crate::header::Mode;
 use crate::vault::Mounting;
 
-/// Use the vault as an ordinary folder, and drip meanwhile
+/// Use the vault as an ordinary folder. In sync mode it drips meanwhile
 ///
 /// It stays in the foreground, until Ctrl-C or `fusermount3 -u DIR`. Snapshots are in `DIR/.snapshots`.
 #[derive(Args)]
@@ -20,7 +21,7 @@ pub struct Mount {
     /// An empty folder. It is created if it is missing
     #[arg(value_hint = ValueHint::DirPath)]
     dir: PathBuf,
-    /// Change nothing, and follow what the writer does. Any device can do this
+    /// Change nothing, and follow what others write. Any device can do this
     #[arg(long, conflicts_with_all = ["burst", "drip_time"])]
     read_only: bool,
     /// Let other users in, as far as the files' permissions do
@@ -38,12 +39,19 @@ impl Mount {
     pub fn run(self, session: &mut Session) -> Result<()> {
         let vault = session.open_stoppable()?;
         session.terminal.stop_on_hangup()?;
-        let settings = vault.settings();
-        let interval = self.drip_time.unwrap_or(settings.drip_time);
-        let (how, manner) = match self {
-            Self { read_only: true, .. } => (Mounting::ReadOnly, "read-only".into()),
-            Self { burst: true, .. } => (Mounting::Bursting, "publishing in bursts".into()),
-            _ => (Mounting::Dripping(interval), about_drip(settings, interval)),
+        let (how, manner) = match (vault.mode(), &self) {
+            (_, Self { read_only: true, .. }) => (Mounting::ReadOnly, "read-only".into()),
+            (Mode::Remote(_), Self { drip_time: Some(_), .. }) => {
+                fail!(Invalid, "`--drip-time` is for sync mode")
+            }
+            (Mode::Remote(_), _) => {
+                (Mounting::Bursting, "storing each change within seconds".into())
+            }
+            (_, Self { burst: true, .. }) => (Mounting::Bursting, "publishing in bursts".into()),
+            (Mode::Sync(settings), _) => {
+                let interval = self.drip_time.unwrap_or(settings.drip_time);
+                (Mounting::Dripping(interval), about_drip(settings, interval))
+            }
         };
         let committed = vault.mount(&self.dir, how, self.allow_other, |dir| {
             session.terminal.notice(&format!("mounted at {}, {manner}", show_path(dir)));

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use caligo_files::{Change, LocalFiles, VaultPath};
-use caligo_report::{Result, show_path, size};
+use caligo_report::{Result, size};
 use clap::Args;
 use serde_json::{Value, json};
 
@@ -76,7 +76,7 @@ impl Put {
             if let Some(vault) = default.create()? {
                 session.terminal.say(&format!(
                     "Created the default vault in {}.\n{}\n\n{}\n",
-                    show_path(vault.folder()),
+                    vault.location(),
                     about_default(&default),
                     about_recovery_key(&vault)
                 ));

@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::cli::arguments::NewPassphrase;
-use crate::cli::output::set_name;
+use crate::cli::output::set_location;
 use crate::cli::session::Session;
 
 /// Set a passphrase on the default vault, move it into a synced folder, and remember where
@@ -47,13 +47,13 @@ impl Move {
         vault.move_to(&self.folder)?;
 
         let mut json = json!({});
-        set_name(&mut json, "location", vault.folder().as_os_str().as_encoded_bytes());
+        set_location(&mut json, vault.location());
         let key_file = vault.keys().into_iter().find(|key| key.note.is_key_file).map(|key| {
             format!("Here, its key file still opens it; `caligo key remove {}` ends that.", key.id)
         });
         let text = format!(
             "The default vault is now in {}.\nOther devices open it with `--vault` and the passphrase.\n{}",
-            show_path(vault.folder()),
+            vault.location(),
             key_file.unwrap_or_default()
         );
         session.report(json, text)

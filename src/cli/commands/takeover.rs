@@ -1,18 +1,20 @@
 //! `caligo takeover`
 
 use caligo_records::Takeover as How;
-use caligo_report::Result;
+use caligo_report::{Result, size};
 use clap::Args;
 use serde_json::json;
 
 use crate::cli::session::Session;
+use crate::header::Mode;
 
 /// Make this device the vault's writer
 ///
 /// Stop writing on the last one first, and let the folder finish syncing.
 #[derive(Args)]
 pub struct Takeover {
-    /// If the last writer's work will never arrive, go back to the newest state that is whole
+    /// If the last writer's work will never arrive, go back to the newest state that is whole. In a
+    /// remote vault: end other devices' unfinished commands now, and take back their room
     #[arg(long, conflicts_with = "keep_newest")]
     drop_unfinished: bool,
     /// If the last writer's work will never arrive, keep the newest state, without what is missing
@@ -27,7 +29,21 @@ impl Takeover {
             Self { keep_newest: true, .. } => How::KeepNewest,
             _ => How::Lossless,
         };
-        let losses = session.open_stoppable()?.take_over(how)?;
+        let vault = session.open_stoppable()?;
+        if let Mode::Remote(settings) = vault.mode() {
+            if how != How::DropUnfinished {
+                return session.report(
+                    json!({ "was_writer": true, "losses": [] }),
+                    "Every device writes a remote vault, so there is nothing to take over.",
+                );
+            }
+            let freed = size(vault.dismiss_writers(settings)?);
+            let loss = format!(
+                "Ended the unfinished commands of other devices, which had noted {freed} as stored."
+            );
+            return session.report(json!({ "was_writer": true, "losses": [loss] }), &loss);
+        }
+        let losses = vault.take_over(how)?;
         let json = json!({ "was_writer": losses.is_none(), "losses": losses.as_deref().unwrap_or_default() });
         let text = match losses {
             None => "This device is the writer already.".into(),

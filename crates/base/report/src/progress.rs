@@ -14,6 +14,8 @@ pub enum Stage {
     Restoring,
     /// Verifying what is stored.
     Checking,
+    /// Doing the share of a remote vault's merges that this client's accesses owe.
+    Merging,
 }
 
 /// Watches long operations. It is called from several threads.

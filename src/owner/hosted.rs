@@ -1,0 +1,57 @@
+//! What a host needs of an engine besides its records.
+
+use caligo_records::{Records, Upkeep};
+use caligo_remote::RemoteEngine;
+use caligo_report::{Error, Result};
+use caligo_sync::SyncEngine;
+
+/// The defaults are those of an engine whose writes are in the store when they return.
+pub trait Hosted: Records + Upkeep {
+    fn wait_for_room(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes the writes so far survive a power cut.
+    fn flush(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Why it cannot publish, if it cannot.
+    fn trouble(&self) -> Option<Error> {
+        None
+    }
+
+    /// Publishes what is pending at once.
+    fn catch_up(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Hosted for RemoteEngine {}
+
+impl Hosted for SyncEngine {
+    fn wait_for_room(&self) -> Result<()> {
+        self.wait_for_room()
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.flush().map(drop)
+    }
+
+    /// What stood in the way at the last epoch may have gone since.
+    fn check_writable(&self) -> Result<()> {
+        self.check_writable().or_else(|_| self.refresh().and_then(|()| self.check_writable()))
+    }
+
+    fn trouble(&self) -> Option<Error> {
+        self.drip_trouble()
+    }
+
+    fn catch_up(&self) -> Result<()> {
+        self.catch_up()
+    }
+}
