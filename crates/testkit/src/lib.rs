@@ -2,7 +2,11 @@
 
 mod clock;
 mod disk;
+mod flaky;
+mod link;
+mod local_server;
 mod memory_records;
+mod minio;
 pub mod records_suite;
 pub mod store_suite;
 
@@ -11,7 +15,11 @@ use rand::{Rng, SeedableRng};
 
 pub use clock::FakeClock;
 pub use disk::{Fault, SimDisk};
+pub use flaky::FlakyStore;
+pub use link::Link;
+pub use local_server::LocalServer;
 pub use memory_records::MemoryRecords;
+pub use minio::Minio;
 
 /// The generator behind every seeded test.
 pub type Dice = ChaCha8Rng;

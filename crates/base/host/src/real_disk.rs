@@ -36,6 +36,15 @@ fn describe(metadata: &Metadata) -> FileInfo {
     }
 }
 
+fn rename_by_link(from: &Path, to: &Path) -> io::Result<()> {
+    let file_at = |path| fs::symlink_metadata(path).map(|it| (it.dev(), it.ino()));
+    match fs::hard_link(from, to) {
+        // NFS repeats a call whose reply was lost, and then finds our own link in the way.
+        Err(error) if file_at(to).ok() != Some(file_at(from)?) => Err(error),
+        _ => fs::remove_file(from),
+    }
+}
+
 impl Disk for RealDisk {
     fn create(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>> {
         open_with(OpenOptions::new().write(true).create(true).truncate(true), path)
@@ -60,9 +69,7 @@ impl Disk for RealDisk {
     fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
         match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
             // Network file systems lack the flag, but have links.
-            Err(Errno::INVAL | Errno::NOSYS) => {
-                fs::hard_link(from, to).and_then(|()| fs::remove_file(from))
-            }
+            Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => rename_by_link(from, to),
             result => Ok(result?),
         }
     }
@@ -194,6 +201,18 @@ mod tests {
         rustix::fs::mkfifoat(CWD, &fifo, rustix::fs::Mode::RWXU).unwrap();
         assert_eq!(RealDisk.list(dir.path()).unwrap(), []);
         assert!(RealDisk.open(&fifo).unwrap().read_at(0, 1).is_err());
+    }
+
+    #[test]
+    fn renaming_by_link_replaces_nothing_and_knows_its_own_link() {
+        let dir = tempfile::tempdir().unwrap();
+        let [ours, theirs, target] = ["ours", "theirs", "target"].map(|it| dir.path().join(it));
+        fs::write(&ours, "ours").unwrap();
+        fs::write(&theirs, "theirs").unwrap();
+        fs::hard_link(&ours, &target).unwrap();
+        assert_eq!(rename_by_link(&theirs, &target).unwrap_err().kind(), ErrorKind::AlreadyExists);
+        rename_by_link(&ours, &target).unwrap();
+        assert_eq!((ours.exists(), fs::read(&target).unwrap()), (false, b"ours".into()));
     }
 
     #[test]

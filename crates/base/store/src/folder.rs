@@ -3,7 +3,8 @@
 //! A blob appears only by renaming a whole, synced file. Files that we did not write are listed
 //! and otherwise left alone.
 
-use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -13,11 +14,12 @@ use caligo_crypto::unique_name;
 use caligo_host::{Clock, Disk, unless_missing};
 use parking_lot::Mutex;
 
-use crate::{Blob, Store, check_name};
+use crate::{Blob, Read, Store, check_name};
 
 /// Some sync clients compare only size and a time as coarse as FAT's.
 const MTIME_STEP_SECONDS: u64 = 2;
-const MAX_LISTING_DEPTH: usize = 16;
+pub(crate) const MAX_LISTING_DEPTH: usize = 16;
+const MAX_OPEN_BLOBS: usize = 128;
 
 /// Blobs as files below one folder.
 pub struct FolderStore {
@@ -60,7 +62,9 @@ impl FolderStore {
 
     fn write(&self, name: &str, bytes: &[u8], overwrite: bool) -> io::Result<()> {
         let target = self.path(name)?;
-        let draft_name = format!("{}.tmp", unique_name());
+        // Whoever cleans up after a crash knows a draft by the start of its name.
+        let file_name = name.rsplit_once('/').map_or(name, |(_, last)| last);
+        let draft_name = format!("{file_name}.{}.tmp", unique_name());
         let place_from = |dir: &Path| {
             self.disk.create_dirs(dir)?;
             self.place_copy(bytes, &dir.join(&draft_name), &target, overwrite)
@@ -149,11 +153,28 @@ fn folder_of(blob: &Path) -> &Path {
 
 impl Store for FolderStore {
     fn read(&self, name: &str, range: Range<u64>) -> io::Result<Option<Vec<u8>>> {
-        let Some(file) = unless_missing(self.disk.open(&self.path(name)?))? else {
-            return Ok(None);
+        Ok(self.read_many(&[(name, range)])?.pop().flatten())
+    }
+
+    fn read_many(&self, reads: &[Read<'_>]) -> io::Result<Vec<Option<Vec<u8>>>> {
+        let mut open = HashMap::new();
+        let read = |at: usize| {
+            let (name, range) = &reads[at];
+            if open.len() >= MAX_OPEN_BLOBS && !open.contains_key(name) {
+                open.clear();
+            }
+            let blob = match open.entry(*name) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    let file = unless_missing(self.disk.open(&self.path(name)?))?;
+                    new.insert(file.map(|file| file.size().map(|size| (file, size))).transpose()?)
+                }
+            };
+            let Some((file, size)) = blob else { return Ok(None) };
+            let len = range.end.min(*size).saturating_sub(range.start);
+            file.read_at(range.start, len as usize).map(Some)
         };
-        let len = range.end.min(file.size()?).saturating_sub(range.start);
-        file.read_at(range.start, len as usize).map(Some)
+        (0..reads.len()).map(read).collect()
     }
 
     fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
@@ -168,11 +189,19 @@ impl Store for FolderStore {
     }
 
     fn delete(&self, name: &str) -> io::Result<()> {
-        let path = self.path(name)?;
-        match unless_missing(self.disk.remove(&path))? {
-            Some(()) => self.disk.sync_dir(folder_of(&path)),
-            None => Ok(()),
-        }
+        self.delete_many(&[name])
+    }
+
+    fn delete_many(&self, names: &[&str]) -> io::Result<()> {
+        let mut removed = Vec::new();
+        let outcome = names.iter().try_for_each(|name| {
+            let path = self.path(name)?;
+            removed.extend(unless_missing(self.disk.remove(&path))?.map(|()| path));
+            Ok(())
+        });
+        // Even after a failure, since a retry would find these gone and sync nothing.
+        let synced = self.sync_names(removed.iter().map(PathBuf::as_path));
+        outcome.and(synced)
     }
 
     fn list(&self, prefix: &str) -> io::Result<Vec<Blob>> {

@@ -1,9 +1,17 @@
 //! What the other side holds: named blobs. It is the adversary, so callers check all that they read.
 
+mod client;
+mod failure;
 mod folder;
+mod location;
 mod memory;
+mod probe;
+mod protocol;
 mod recording;
 mod request;
+mod retrying;
+mod s3;
+mod server;
 
 use std::io;
 use std::ops::Range;
@@ -12,10 +20,17 @@ use std::time::{Duration, Instant};
 
 use caligo_host::Disk;
 
+pub use caligo_wire::Address;
+pub use client::ServerStore;
 pub use folder::FolderStore;
+pub use location::{Connecting, Location};
 pub use memory::MemoryStore;
+pub use probe::check_put_if_absent;
 pub use recording::{Event, RecordingStore};
 pub use request::{Appended, Read, Reply, Request};
+pub use retrying::Retrying;
+pub use s3::{S3Settings, S3Store};
+pub use server::{Serving, StoreServer};
 
 /// The longest entry of a log that [`Store::append`] writes.
 pub const MAX_LOG_ENTRY_LEN: u64 = 16 << 10;

@@ -1,0 +1,140 @@
+//! The line that tells a client where a server is, how to know it, and how to be let in.
+
+use std::fmt;
+use std::net::Ipv6Addr;
+use std::str::FromStr;
+
+use caligo_crypto::hex;
+use caligo_report::{Error, Result, error, fail};
+
+/// The hash of the server's public key.
+pub type Pin = [u8; 32];
+pub type Credential = [u8; 16];
+
+const SCHEME: &str = "caligo://";
+
+/// `caligo://HOST:PORT/PIN/CREDENTIAL`. `Display` and `Debug` show only the host and the port.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Address {
+    host: String,
+    port: u16,
+    pub(crate) pin: Pin,
+    pub(crate) credential: Credential,
+}
+
+impl Address {
+    pub(crate) fn new(host: &str, port: u16, pin: Pin, credential: Credential) -> Result<Self> {
+        let bare = host.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(host);
+        let is_name = (1..=253).contains(&host.len())
+            && host.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it));
+        if !is_name && bare.parse::<Ipv6Addr>().is_err() {
+            fail!(Invalid, "a server's host must be a host name or an IP address, without a port");
+        }
+        Ok(Self { host: bare.into(), port, pin, credential })
+    }
+
+    /// The host's name or IP address, without brackets.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The TCP port.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// The same server, reached through another host or port.
+    pub fn via(&self, host: &str, port: u16) -> Result<Self> {
+        Self::new(host, port, self.pin, self.credential)
+    }
+
+    /// The whole line. Whoever has it can read, replace and delete all that the server holds.
+    pub fn secret_line(&self) -> String {
+        format!("{self}/{}/{}", hex(&self.pin), hex(&self.credential))
+    }
+}
+
+fn from_hex<const N: usize>(text: &str) -> Option<[u8; N]> {
+    data_encoding::HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok()?.try_into().ok()
+}
+
+impl FromStr for Address {
+    type Err = Error;
+
+    /// No error quotes the line: in a garbled one, any part may be the credential.
+    fn from_str(line: &str) -> Result<Self> {
+        let wrong = |what: &str| {
+            error!(
+                Invalid,
+                "the server's location {what}; copy the whole line that `caligo serve` printed, \
+                 which looks like {SCHEME}HOST:PORT/PIN/CREDENTIAL"
+            )
+        };
+        let rest = line.trim().strip_prefix(SCHEME).ok_or_else(|| wrong("has the wrong start"))?;
+        let parts: Vec<_> = rest.trim_end_matches('/').split('/').collect();
+        let [place, pin, credential] = parts[..] else {
+            return Err(wrong("does not have three parts"));
+        };
+        let (host, port) = place.rsplit_once(':').ok_or_else(|| wrong("has no port"))?;
+        let port =
+            port.parse().ok().filter(|it| *it != 0).ok_or_else(|| wrong("has a bad port"))?;
+        if host.contains(':') && !host.starts_with('[') {
+            return Err(wrong("needs brackets around an IPv6 address"));
+        }
+        let pin = from_hex(pin).ok_or_else(|| wrong("has a bad pin"))?;
+        let credential = from_hex(credential).ok_or_else(|| wrong("has a bad credential"))?;
+        Self::new(host, port, pin, credential).map_err(|_| wrong("has a bad host"))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port, .. } = self;
+        if host.contains(':') {
+            write!(formatter, "{SCHEME}[{host}]:{port}")
+        } else {
+            write!(formatter, "{SCHEME}{host}:{port}")
+        }
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Address({self})")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_survives_parsing_and_is_shown_without_its_credential() {
+        for place in ["127.0.0.1:7", "[::1]:65535", "store-1.example:443"] {
+            let line = format!("caligo://{place}/{}/{}", "ab".repeat(32), "cd".repeat(16));
+            let address: Address = format!(" {line}/\n").parse().unwrap();
+            assert_eq!(address.secret_line(), line);
+            assert_eq!(address.to_string(), format!("caligo://{place}"));
+            assert!(!format!("{address:?}").contains("cdcd"));
+        }
+    }
+
+    #[test]
+    fn a_garbled_line_is_refused_and_not_quoted() {
+        let (pin, secret) = ("ab".repeat(32), "cd".repeat(16));
+        for rest in [
+            format!("host/{pin}/{secret}"),
+            format!("host:0/{pin}/{secret}"),
+            format!("host:{secret}/{pin}/{secret}"),
+            format!("::1:7/{pin}/{secret}"),
+            format!("a,b:7/{pin}/{secret}"),
+            format!(":7/{pin}/{secret}"),
+            format!("host:7/{secret}"),
+            format!("host:7/{secret}/{pin}"),
+            format!("host:7/{pin}/{secret}0"),
+        ] {
+            let error = format!("caligo://{rest}").parse::<Address>().unwrap_err();
+            assert!(!error.to_string().contains("cdcd"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Calls to one server, over a pool of connections.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use caligo_report::{error, size};
+use parking_lot::Mutex;
+use rustls::{ClientConfig, ClientConnection};
+
+use crate::channel::Channel;
+use crate::protocol::{Status, hello};
+use crate::{Address, Frame, MAX_FRAME_LEN, ServiceName, tls};
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+const MAX_SILENCE: Duration = Duration::from_secs(60);
+const MAX_POOLED: usize = 32;
+/// A router may have forgotten an older connection, which would cost a whole time-out.
+const MAX_POOLED_TIME: Duration = Duration::from_secs(120);
+
+/// A client for any number of threads. It connects when it is first called.
+///
+/// Each of its errors holds a [`caligo_report::Error`], which is `NotNow` if a retry may help.
+pub struct Client {
+    address: Address,
+    service: ServiceName,
+    config: Arc<ClientConfig>,
+    pool: Mutex<Vec<(Instant, Channel)>>,
+}
+
+/// The frames of one reply. A field never spans two of them.
+pub struct Incoming<'a> {
+    client: &'a Client,
+    channel: &'a mut Channel,
+    left_in_frame: usize,
+}
+
+impl Client {
+    /// A client of `service` at `address`.
+    pub fn new(address: Address, service: ServiceName) -> Self {
+        Self { config: tls::client_config(address.pin), address, service, pool: Mutex::default() }
+    }
+
+    /// The server's address.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// Sends a request, and lets `read` take the whole reply. The server may be silent for `wait`
+    /// longer than usual. A request over the server's limit is `ArgumentListTooLong`.
+    pub fn call<T>(
+        &self,
+        request: &Frame<'_>,
+        wait: Duration,
+        read: impl FnOnce(&mut Incoming<'_>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        if request.len() > MAX_FRAME_LEN {
+            return Err(self.refusal(Status::TooLarge, MAX_FRAME_LEN));
+        }
+        let (mut channel, left_in_frame) = self.start(request, wait)?;
+        let mut incoming = Incoming { client: self, channel: &mut channel, left_in_frame };
+        let value = read(&mut incoming)?;
+        if incoming.left_in_frame > 0 {
+            return Err(incoming.malformed());
+        }
+        let mut pool = self.pool.lock();
+        pool.retain(|(since, _)| since.elapsed() < MAX_POOLED_TIME);
+        if pool.len() < MAX_POOLED {
+            pool.push((Instant::now(), channel));
+        }
+        Ok(value)
+    }
+
+    /// Gets as far as the length of the reply's first frame.
+    fn start(&self, request: &Frame<'_>, wait: Duration) -> io::Result<(Channel, usize)> {
+        let len = (request.len() as u32).to_be_bytes();
+        let mut pooled = self.take_pooled();
+        loop {
+            let is_new = pooled.is_none();
+            let (mut channel, mut header) = match pooled.take() {
+                Some(channel) => (channel, Vec::new()),
+                None => (self.connect()?, hello(&self.service, &self.address.credential)),
+            };
+            header.extend(len);
+            let sent = channel
+                .allow_silence(MAX_SILENCE.saturating_add(wait))
+                .and_then(|()| channel.send(&header, request));
+            let answer = match sent {
+                Err(error) if error.kind() == ErrorKind::TimedOut => Err(error),
+                // A server that hung up may have said why.
+                _ => channel.receive_array(),
+            };
+            match self.parse_header(answer)? {
+                (Status::Accepted, len @ 1..) => return Ok((channel, len)),
+                (Status::Closing, _) if !is_new => {}
+                (status, limit) => return Err(self.refusal(status, limit)),
+            }
+        }
+    }
+
+    fn parse_header(&self, header: io::Result<[u8; 5]>) -> io::Result<(Status, usize)> {
+        let parsed = Status::parse(header.map_err(|error| self.lost(&error))?);
+        parsed.filter(|(_, len)| *len <= MAX_FRAME_LEN).ok_or_else(|| self.malformed())
+    }
+
+    fn take_pooled(&self) -> Option<Channel> {
+        std::iter::from_fn(|| self.pool.lock().pop())
+            .find(|(since, channel)| since.elapsed() < MAX_POOLED_TIME && channel.is_quiet())
+            .map(|(_, channel)| channel)
+    }
+
+    fn connect(&self) -> io::Result<Channel> {
+        let address = &self.address;
+        let tcp = self.dial().map_err(|cause| {
+            let error = error!(
+                NotNow,
+                "cannot reach {address}: {cause}; check the address, and that the server is running"
+            );
+            io::Error::new(ErrorKind::ConnectionRefused, error)
+        })?;
+        // The name is neither sent nor checked.
+        let tls = ClientConnection::new(self.config.clone(), Ipv4Addr::UNSPECIFIED.into());
+        let tls = tls.map_err(io::Error::other)?;
+        Channel::open(tls.into(), tcp.into(), CONNECT_TIME).map_err(|cause| {
+            let problem = match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+                None => return self.lost(&cause),
+                Some(rustls::Error::InvalidCertificate(_)) => "does not have the pinned key",
+                Some(_) => "does not answer as a Caligo server does",
+            };
+            let error = error!(
+                NotAllowed,
+                "{address} {problem}, so nothing was sent to it; compare the location with the \
+                 line that `caligo serve` prints"
+            );
+            io::Error::new(ErrorKind::PermissionDenied, error)
+        })
+    }
+
+    fn dial(&self) -> io::Result<TcpStream> {
+        let mut failure = io::Error::other("the host has no address");
+        for place in (self.address.host(), self.address.port()).to_socket_addrs()? {
+            match TcpStream::connect_timeout(&place, CONNECT_TIME) {
+                Ok(tcp) => return Ok(tcp),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    fn refusal(&self, status: Status, limit: usize) -> io::Error {
+        let (address, limit) = (&self.address, size(limit as u64));
+        let (kind, error) = match status {
+            Status::Accepted => return self.malformed(),
+            Status::WrongCredential => (
+                ErrorKind::PermissionDenied,
+                error!(
+                    NotAllowed,
+                    "{address} refused the credential; use the line that `caligo serve` prints"
+                ),
+            ),
+            Status::OtherProtocol => (
+                ErrorKind::Unsupported,
+                error!(
+                    Unsupported,
+                    "{address} is another kind of server, or another version; check the location, and run the same release on both sides"
+                ),
+            ),
+            Status::Busy | Status::Closing => (
+                ErrorKind::ResourceBusy,
+                error!(
+                    NotNow,
+                    "{address} has no room for another connection; try again, or raise its --max-connections"
+                ),
+            ),
+            Status::TooLarge => (
+                ErrorKind::ArgumentListTooLong,
+                error!(TooLarge, "{address} takes no request over {limit}; raise its --max-frame"),
+            ),
+        };
+        io::Error::new(kind, error)
+    }
+
+    fn lost(&self, cause: &io::Error) -> io::Error {
+        let error = error!(NotNow, "lost the connection to {}: {cause}; try again", self.address);
+        io::Error::new(ErrorKind::ConnectionAborted, error)
+    }
+
+    fn malformed(&self) -> io::Error {
+        let error = error!(
+            Damaged,
+            "{} sent a reply that does not fit the request; it is faulty or dishonest, so check it",
+            self.address
+        );
+        io::Error::new(ErrorKind::InvalidData, error)
+    }
+}
+
+impl Incoming<'_> {
+    /// The next field of a fixed length.
+    pub fn array<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        self.claim(N)?;
+        self.channel.receive_array().map_err(|error| self.client.lost(&error))
+    }
+
+    /// The next `len` bytes, decrypted straight into their vector.
+    pub fn bytes(&mut self, len: usize) -> io::Result<Vec<u8>> {
+        self.claim(len)?;
+        let mut bytes = Vec::new();
+        self.channel.receive_into(len, &mut bytes).map_err(|error| self.client.lost(&error))?;
+        Ok(bytes)
+    }
+
+    /// The error for a reply that breaks the protocol.
+    pub fn malformed(&self) -> io::Error {
+        self.client.malformed()
+    }
+
+    fn claim(&mut self, len: usize) -> io::Result<()> {
+        if self.left_in_frame == 0 && len > 0 {
+            match self.client.parse_header(self.channel.receive_array())? {
+                (Status::Accepted, len) => self.left_in_frame = len,
+                _ => return Err(self.malformed()),
+            }
+        }
+        self.left_in_frame = self.left_in_frame.checked_sub(len).ok_or_else(|| self.malformed())?;
+        Ok(())
+    }
+}

@@ -1,0 +1,24 @@
+//! Framed messages over TLS 1.3, between a client that pins the server's key and a server that
+//! checks the client's credential. It does not know what the messages mean.
+//!
+//! All of it blocks, with a thread for each connection: a request wakes no other thread.
+
+mod acceptor;
+mod address;
+mod channel;
+mod client;
+mod frame;
+mod identity;
+mod metrics;
+mod protocol;
+mod server;
+mod tls;
+
+pub use address::Address;
+pub use client::{Client, Incoming};
+pub use frame::Frame;
+pub use identity::Identity;
+pub use metrics::MetricsServer;
+pub use prometheus_client::registry::Registry;
+pub use protocol::{MAX_FRAME_LEN, MIN_FRAME_LEN, ServiceName};
+pub use server::{Lease, Limits, Responder, Server, Service};

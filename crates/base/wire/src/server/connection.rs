@@ -1,0 +1,130 @@
+//! One connection, from its handshake to its end. Nothing large is allocated for a stranger.
+
+use std::io::{self, ErrorKind};
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustls::ServerConnection;
+
+use super::budget::SMALL_LEN;
+use super::meters::Refusal;
+use super::places::Place;
+use super::{Lease, Shared};
+use crate::Frame;
+use crate::channel::Channel;
+use crate::protocol::{Status, check_hello};
+
+const MAX_SPARE_BUFFERS: usize = 4;
+
+/// Sends the frames of one reply.
+pub struct Responder<'a> {
+    shared: &'a Shared,
+    channel: &'a mut Channel,
+}
+
+impl<'a> Responder<'a> {
+    /// The longest frame that may be sent.
+    pub fn frame_limit(&self) -> usize {
+        self.shared.limits.frame_len
+    }
+
+    /// Waits until `len` more bytes of replies may be in memory. Hold one lease at a time.
+    pub fn lease(&self, len: usize) -> Lease<'a> {
+        self.shared.replies.lease(len)
+    }
+
+    /// Sends a frame. Clients refuse an empty one.
+    pub fn send(&mut self, frame: &Frame<'_>) -> io::Result<()> {
+        if frame.len() > self.frame_limit() {
+            return Err(io::Error::new(ErrorKind::InvalidInput, "the frame is over the limit"));
+        }
+        self.shared.meters.sent.inc_by(frame.len() as u64);
+        self.channel.send(&Status::Accepted.header(frame.len()), frame)
+    }
+}
+
+pub(super) fn serve(shared: &Shared, tcp: Arc<TcpStream>, place: &Place) {
+    let Ok((mut channel, status)) = greet(shared, tcp) else {
+        return shared.meters.refuse(Refusal::Handshake);
+    };
+    let (status, refusal) = match status {
+        Status::Accepted if place.admit(shared.limits.connections) => {
+            shared.meters.connections.inc();
+            let outcome = answer_all(shared, &mut channel);
+            shared.meters.connections.dec();
+            if outcome.is_ok() {
+                channel.close_with(&Status::Closing.header(0));
+            }
+            return;
+        }
+        Status::Accepted => (Status::Busy, Refusal::Connections),
+        Status::WrongCredential => (status, Refusal::Credential),
+        _ => (status, Refusal::Protocol),
+    };
+    shared.meters.refuse(refusal);
+    channel.close_with(&status.header(0));
+}
+
+fn greet(shared: &Shared, tcp: Arc<TcpStream>) -> io::Result<(Channel, Status)> {
+    let tls = ServerConnection::new(shared.config.clone()).map_err(io::Error::other)?;
+    let mut channel = Channel::open(tls.into(), tcp, shared.limits.handshake_time)?;
+    let hello = channel.receive_array()?;
+    Ok((channel, check_hello(&hello, &shared.service.name(), &shared.identity.credential)))
+}
+
+/// Ends well only between requests, when the client can be told that its next one was not begun.
+fn answer_all(shared: &Shared, channel: &mut Channel) -> io::Result<()> {
+    channel.allow_silence(shared.limits.idle_time)?;
+    let mut small_buffer = Vec::new();
+    while !shared.is_stopping.load(Relaxed) {
+        let len = match channel.receive_array() {
+            Err(error) if error.kind() == ErrorKind::TimedOut => break,
+            header => u32::from_be_bytes(header?) as usize,
+        };
+        if len > shared.limits.frame_len {
+            shared.meters.refuse(Refusal::Frame);
+            // The client reads nothing until it has sent everything.
+            channel.receive(len, |_| {})?;
+            channel.send(&Status::TooLarge.header(shared.limits.frame_len), &Frame::default())?;
+        } else if len <= SMALL_LEN {
+            answer(shared, channel, len, &mut small_buffer)?;
+        } else {
+            let _lease = shared.requests.lease(len);
+            let mut buffer = take_spare(shared, len);
+            answer(shared, channel, len, &mut buffer)?;
+            keep_spare(shared, buffer);
+        }
+    }
+    Ok(())
+}
+
+fn answer(
+    shared: &Shared,
+    channel: &mut Channel,
+    len: usize,
+    buffer: &mut Vec<u8>,
+) -> io::Result<()> {
+    buffer.clear();
+    channel.receive_into(len, buffer)?;
+    shared.meters.received.inc_by(len as u64);
+    shared.service.answer(buffer, &mut Responder { shared, channel })
+}
+
+/// Faulting in fresh pages costs more than decrypting into them. A buffer is at most twice its
+/// request, so that the budget still bounds the memory.
+fn take_spare(shared: &Shared, len: usize) -> Vec<u8> {
+    let mut spares = shared.spare_buffers.lock();
+    let fitting = spares.iter().position(|spare| (len..=2 * len).contains(&spare.capacity()));
+    fitting.map(|at| spares.remove(at)).unwrap_or_default()
+}
+
+fn keep_spare(shared: &Shared, buffer: Vec<u8>) {
+    let mut spares = shared.spare_buffers.lock();
+    spares.push(buffer);
+    while spares.len() > MAX_SPARE_BUFFERS
+        || spares.iter().map(Vec::capacity).sum::<usize>() > shared.limits.bytes_in_flight / 2
+    {
+        spares.remove(0);
+    }
+}
