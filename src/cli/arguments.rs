@@ -36,6 +36,9 @@ pub struct Global {
         hide_short_help = true
     )]
     pub device_name: Option<String>,
+    /// If no S3 credentials are set, ask the instance, container or web-identity service for some
+    #[arg(long, global = true, hide_short_help = true)]
+    pub aws_network_credentials: bool,
 }
 
 impl Global {

@@ -11,4 +11,5 @@ mod limits;
 mod mount;
 mod names;
 mod rig;
+mod serve;
 mod terminal;

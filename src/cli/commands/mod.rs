@@ -16,6 +16,7 @@ mod mv;
 mod put;
 mod relocate;
 mod rm;
+mod serve;
 mod snapshot;
 mod status;
 mod takeover;
@@ -47,6 +48,8 @@ pub enum Command {
     Copy(copy::Copy),
     #[command(subcommand)]
     Key(key::Key),
+    #[command(subcommand)]
+    Serve(serve::Serve),
     Completions(completions::Completions),
 }
 
@@ -71,6 +74,7 @@ impl Command {
             Self::Move(command) => command.run(session),
             Self::Copy(command) => command.run(session),
             Self::Key(command) => command.run(session),
+            Self::Serve(command) => command.run(session),
             Self::Completions(command) => command.run(session),
         }
     }

@@ -1,0 +1,101 @@
+//! What every kind of server shares: where it listens, its limits, its first line, and its end.
+
+use std::io::ErrorKind;
+use std::net::TcpListener;
+use std::time::Duration;
+
+use caligo_report::{Progress, Result, error};
+use caligo_wire::{Address, Identity, Limits};
+use clap::Args;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
+
+use crate::cli::arguments;
+use crate::cli::session::Session;
+
+const STOP_CHECK: Duration = Duration::from_millis(50);
+
+#[derive(Args)]
+pub struct Listening {
+    /// Where to listen. Port 0 picks a free port
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7461")]
+    listen: String,
+    /// The host that the printed location names [default: that of --listen, or this host's name]
+    #[arg(long, value_name = "HOST")]
+    advertise: Option<String>,
+    /// Where to serve Prometheus metrics, to anyone who asks
+    #[arg(long, value_name = "ADDR")]
+    metrics: Option<String>,
+    /// The longest request, and so the largest blob [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = arguments::size)]
+    max_frame: Option<u64>,
+    /// The most connections of clients at once [default: 256]
+    #[arg(long, value_name = "N")]
+    max_connections: Option<usize>,
+    /// How long a connection may be silent [default: 1m]
+    #[arg(long, value_name = "TIME", value_parser = arguments::time)]
+    idle_time: Option<Duration>,
+}
+
+fn bind(flag: &str, place: &str) -> Result<TcpListener> {
+    TcpListener::bind(place).map_err(|cause| match cause.kind() {
+        ErrorKind::AddrInUse => error!(NotNow, "{place} is in use; choose another with {flag}"),
+        _ => error!(Invalid, "cannot listen on {place}: {cause}; give {flag} as HOST:PORT"),
+    })
+}
+
+impl Listening {
+    pub fn limits(&self) -> Result<Limits> {
+        let usual = Limits::default();
+        let frame_len = self.max_frame.map(|it| it.try_into().unwrap_or(usize::MAX));
+        let limits = Limits {
+            frame_len: frame_len.unwrap_or(usual.frame_len),
+            connections: self.max_connections.unwrap_or(usual.connections),
+            idle_time: self.idle_time.unwrap_or(usual.idle_time),
+            ..usual
+        };
+        limits.check().map(|()| limits)
+    }
+
+    /// The listener for clients, and the one for metrics.
+    pub fn bind(&self) -> Result<(TcpListener, Option<TcpListener>)> {
+        // The usual 1,024 open files are too few for a full house. A lower limit only costs retries.
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        let metrics = self.metrics.as_deref().map(|place| bind("--metrics", place));
+        Ok((bind("--listen", &self.listen)?, metrics.transpose()?))
+    }
+
+    pub fn address(&self, listener: &TcpListener, identity: &Identity) -> Result<Address> {
+        let socket = listener.local_addr()?;
+        let host = match &self.advertise {
+            Some(host) => host.clone(),
+            None if socket.ip().is_unspecified() => {
+                rustix::system::uname().nodename().to_string_lossy().into()
+            }
+            None => self.listen.rsplit_once(':').map_or("", |(host, _)| host).into(),
+        };
+        identity
+            .address(&host, socket.port())
+            .map_err(|it| error!(Invalid, "{it}; set --advertise"))
+    }
+}
+
+/// Prints the location, and returns when a signal comes.
+pub fn announce_and_wait(
+    session: &mut Session,
+    address: &Address,
+    metrics_url: Option<String>,
+) -> Result<()> {
+    session.terminal.stop_on_signals()?;
+    let line = address.secret_line();
+    session.report(json!({ "location": line, "metrics": metrics_url }), &line)?;
+    session.terminal.notice("serving; the location holds the credential, so keep it private");
+    if let Some(url) = metrics_url {
+        session.terminal.notice(&format!("metrics are at {url}"));
+    }
+    while !session.terminal.should_stop() {
+        std::thread::sleep(STOP_CHECK);
+    }
+    Ok(())
+}

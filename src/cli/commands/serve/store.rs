@@ -1,0 +1,80 @@
+//! `caligo serve store`
+
+use std::ffi::OsString;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use caligo_crypto::{checksum, hex};
+use caligo_report::{Result, fail};
+use caligo_store::{Connecting, Location, Serving, check_put_if_absent};
+use caligo_wire::Identity;
+use clap::{Args, ValueHint};
+
+use super::listening::{Listening, announce_and_wait};
+use crate::cli::arguments;
+use crate::cli::session::Session;
+use crate::home::Home;
+
+/// Short, since the client is waiting, and retries by itself.
+const BUCKET_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Hold the blobs of a remote vault. The first line printed is its location
+#[derive(Args)]
+pub struct Store {
+    /// A folder, or s3://BUCKET/PREFIX
+    #[arg(long, value_name = "DIR_OR_S3", value_hint = ValueHint::DirPath)]
+    data: OsString,
+    /// With S3: the folder for the server's key and credential [default: one in this user's data]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    identity: Option<PathBuf>,
+    /// The most that blobs may take [default: no limit]
+    #[arg(long, value_name = "SIZE", value_parser = arguments::size)]
+    quota: Option<u64>,
+    #[command(flatten)]
+    listening: Listening,
+}
+
+impl Store {
+    pub fn run(self, session: &mut Session) -> Result<()> {
+        let limits = self.listening.limits()?;
+        let mut serving = self.prepare(session)?;
+        let (listener, metrics) = self.listening.bind()?;
+        let address = self.listening.address(&listener, serving.identity())?;
+        let metrics_socket = metrics.as_ref().map(TcpListener::local_addr).transpose()?;
+        (serving.limits, serving.quota, serving.metrics) = (limits, self.quota, metrics);
+        let _server = serving.start(listener)?;
+        announce_and_wait(
+            session,
+            &address,
+            metrics_socket.map(|it| format!("http://{it}/metrics")),
+        )
+    }
+
+    fn prepare(&self, session: &Session) -> Result<Serving> {
+        let bucket = match Location::parse(&self.data)? {
+            Location::Folder(_) if self.identity.is_some() => {
+                fail!(Invalid, "a folder holds its own identity; leave out --identity")
+            }
+            Location::Folder(folder) => return Serving::folder(&folder),
+            Location::Server(_) => fail!(Invalid, "--data must be a folder or s3://BUCKET/PREFIX"),
+            bucket @ Location::S3 { .. } => bucket,
+        };
+        let backing = bucket.open(&Connecting {
+            network_credentials: session.global.aws_network_credentials,
+            give_up_after: Some(BUCKET_PATIENCE),
+            progress: session.terminal.clone(),
+        })?;
+        let folder = match &self.identity {
+            Some(folder) => folder.clone(),
+            None => {
+                let name = hex(&checksum(bucket.to_string().as_bytes())[..16]);
+                Home::find(None)?.data.join("servers").join(name)
+            }
+        };
+        let identity = Identity::claim(&folder)?;
+        // A client's own check would pass regardless, since this server takes racers in turn.
+        check_put_if_absent(&*backing)?;
+        Ok(Serving::new(backing, identity))
+    }
+}
