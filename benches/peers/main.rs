@@ -1,17 +1,18 @@
 //! Runs the program beside its peers, and prints each figure with its target.
 //!
 //! `cargo bench` runs all groups, and `cargo bench -- NAME...` some. It needs restic, gocryptfs,
-//! CryFS, GNU time, and 25 GiB in the folder for temporary files.
+//! CryFS, MinIO, GNU time, and 25 GiB in the folder for temporary files.
 
 mod bench;
 mod mount;
+mod remote;
 mod sync;
 
 use bench::Bench;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: [Group; 7] = [
+const GROUPS: [Group; 15] = [
     ("paper", sync::paper),
     ("file", sync::large_file),
     ("tree", sync::source_tree),
@@ -19,6 +20,14 @@ const GROUPS: [Group; 7] = [
     ("open", sync::opening),
     ("mount", mount::beside_peers),
     ("memory", mount::memory),
+    ("remote-traffic", remote::traffic),
+    ("remote-latency", remote::latency),
+    ("remote-parallel", remote::parallel),
+    ("remote-far", remote::far_batches),
+    ("remote-s3", remote::s3),
+    ("remote-s3-clients", remote::s3_clients),
+    ("remote-files", remote::parallel_files),
+    ("remote-memory", remote::memory),
 ];
 
 fn main() {

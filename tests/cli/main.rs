@@ -10,6 +10,7 @@ mod keys;
 mod limits;
 mod mount;
 mod names;
+mod remote;
 mod rig;
 mod serve;
 mod terminal;

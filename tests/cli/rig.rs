@@ -22,6 +22,8 @@ pub struct Device {
     dir: TempDir,
     /// `None` for a device that names no vault.
     pub secret: Option<String>,
+    /// Where its vault is, unless that is its own folder.
+    pub variables: Vec<(&'static str, String)>,
 }
 
 pub struct Outcome {
@@ -36,7 +38,7 @@ pub struct Running(Option<Child>);
 
 impl Device {
     pub fn blank() -> Self {
-        Self { dir: tempfile::tempdir().unwrap(), secret: None }
+        Self { dir: tempfile::tempdir().unwrap(), secret: None, variables: Vec::new() }
     }
 
     pub fn without_vault() -> Self {
@@ -45,7 +47,11 @@ impl Device {
 
     /// The writer of a new vault. It goes on with the recovery key, which needs no stretching.
     pub fn with(options: &str) -> Self {
-        let device = Self::without_vault();
+        Self::at(Vec::new(), options)
+    }
+
+    pub fn at(variables: Vec<(&'static str, String)>, options: &str) -> Self {
+        let device = Self { variables, ..Self::without_vault() };
         let created =
             device.json(&format!("init --argon2-memory 8MiB --argon2-passes 1 {options}"));
         Self { secret: created["recovery_key"].as_str().map(String::from), ..device }
@@ -62,6 +68,13 @@ impl Device {
         peer
     }
 
+    /// A new device that uses the same store.
+    pub fn teammate(&self) -> Self {
+        let folder = ("CALIGO_VAULT", self.path("vault").display().to_string());
+        let variables = [folder].into_iter().chain(self.variables.clone()).collect();
+        Self { secret: self.secret.clone(), variables, ..Self::blank() }
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.dir.path().join(name)
     }
@@ -75,6 +88,7 @@ impl Device {
         if let Some(secret) = &self.secret {
             command.env("CALIGO_VAULT", "vault").env("CALIGO_PASSPHRASE", secret);
         }
+        command.envs(self.variables.clone());
         command
     }
 

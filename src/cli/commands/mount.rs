@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use caligo_report::{Progress, Result, show_path};
+use caligo_report::{Progress, Result, fail, show_path};
 use clap::{Args, ValueHint};
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use caligo_report::{Result, fail, show_path};
+use caligo_report::{Result, fail};
 use clap::Args;
 use serde_json::json;
 

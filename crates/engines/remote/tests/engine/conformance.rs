@@ -1,16 +1,18 @@
 //! The suite that every engine passes, on each kind of store.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use caligo_crypto::unique_name;
 use caligo_host::{RealDisk, SystemClock};
 use caligo_records::Records;
 use caligo_remote::{Device, RemoteEngine, Settings};
-use caligo_store::{FolderStore, MemoryStore, Store};
+use caligo_store::{Connecting, FolderStore, MemoryStore, Retrying, Store};
 use caligo_testkit::records_suite::{self, Subject};
+use caligo_testkit::{FlakyStore, LocalServer, Minio};
+use parking_lot::Mutex;
 
-use crate::rig::{Hooked, SCANT_MEMORY, SMALL, Vault, device};
+use crate::rig::{Plug, SCANT_MEMORY, SMALL, Vault, device};
 
 struct Client {
     vault: Vault,
@@ -40,11 +42,8 @@ impl Subject for Client {
     fn crash(&mut self) {
         std::mem::take(&mut self.is_cut_off).store(true, Relaxed);
         self.engine = None;
-        let is_cut_off = self.is_cut_off.clone();
-        let hook = move |_, _: &str| {
-            if is_cut_off.load(Relaxed) { Err(io::Error::other("killed")) } else { Ok(()) }
-        };
-        self.engine = Some(Hooked::around(&self.vault, hook).open(&self.device));
+        let plug = Plug(self.vault.store.clone(), self.is_cut_off.clone());
+        self.engine = Some(self.vault.through(Arc::new(plug)).open(&self.device));
     }
 
     fn lose_device(&mut self) {
@@ -76,12 +75,39 @@ fn in_memory_with_probed_indexes() {
 #[test]
 fn in_a_folder() {
     let dir = tempfile::tempdir().unwrap();
-    let store = || {
-        FolderStore::new(
-            Arc::new(RealDisk),
-            Arc::new(SystemClock),
-            dir.path().join(caligo_crypto::unique_name()),
-        )
-    };
-    records_suite::run(|| Client::new(Arc::new(store()), TINY, Device { workers: 2, ..device() }));
+    let (disk, clock) = (Arc::new(RealDisk), Arc::new(SystemClock));
+    on_each_new(|| {
+        Arc::new(FolderStore::new(disk.clone(), clock.clone(), dir.path().join(unique_name())))
+    });
+}
+
+fn on_each_new(store: impl Fn() -> Arc<dyn Store>) {
+    records_suite::run(|| Client::new(store(), TINY, Device { workers: 2, ..device() }));
+}
+
+#[test]
+fn on_our_server() {
+    let servers = Mutex::new(Vec::new());
+    on_each_new(|| {
+        servers.lock().push_mut(LocalServer::start(Arc::new(MemoryStore::default()))).client()
+    });
+}
+
+#[test]
+fn on_a_store_that_times_out_and_loses_replies() {
+    let failures = Mutex::new(Vec::new());
+    on_each_new(|| {
+        let flaky =
+            FlakyStore::new(Arc::new(MemoryStore::default()), failures.lock().len() as u64, 0.003);
+        failures.lock().push(flaky.failures());
+        Arc::new(Retrying::new(flaky, &Connecting::default()))
+    });
+    assert!(failures.lock().iter().map(|it| it.load(Relaxed)).sum::<u64>() > 100);
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn on_s3() {
+    let minio = Minio::start();
+    on_each_new(|| minio.store(&unique_name()));
 }

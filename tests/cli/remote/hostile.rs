@@ -1,0 +1,134 @@
+//! A store that cheats, breaks or fails.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use caligo_store::{Blob, MemoryStore, Store};
+use caligo_testkit::{Link, LocalServer, noise};
+
+use super::SMALL;
+use crate::rig::Device;
+
+#[test]
+fn a_restored_backup_is_refused_until_it_is_accepted() {
+    let device = Device::with(SMALL);
+    device.put("old", "1");
+    let backup = device.folder();
+    device.put("new", noise(0, 900_000));
+    device.set_folder(&backup);
+    for command in ["ls", "put old", "status", "check"] {
+        device.fails(command, 4, "rolled back");
+    }
+    assert_eq!(device.ok("cat old --allow-old"), "1");
+    assert!(device.folder() == backup);
+    device.ok("check --accept-rollback");
+    device.put("newer", "2");
+    assert_eq!(device.ok("ls").lines().count(), 2);
+}
+
+#[test]
+fn two_people_find_a_fork_by_their_history_codes() {
+    let one = Device::with(SMALL);
+    one.put("common", "1");
+    let other = one.peer();
+    one.put("ours", "2");
+    other.put("theirs", "3");
+    let code = one.json("status")["history_code"].as_str().unwrap().to_owned();
+    other.ok("ls");
+    other.fails(&format!("status --history {code}"), 4, "forked");
+    other.fails("status --history nonsense", 2, "looks like");
+    one.set_folder(&other.folder());
+    one.fails("ls", 4, "forked");
+}
+
+#[test]
+fn a_damaged_partition_costs_only_the_files_in_it() {
+    let device = Device::with(SMALL);
+    (0..30).for_each(|number| device.write(format!("docs/{number}"), noise(number, 60_000)));
+    device.ok("put docs");
+    let mut partitions: Vec<_> =
+        device.folder().into_iter().filter(|(name, _)| name.contains("-part-")).collect();
+    // Slots all through the oldest level, so that some hold file data.
+    partitions.sort_by_key(|(name, bytes)| {
+        (name.split(['/', '-']).nth(2).unwrap().parse::<u64>().unwrap(), usize::MAX - bytes.len())
+    });
+    let (name, mut bytes) = partitions.remove(0);
+    bytes.iter_mut().rev().step_by(4096).take(25).for_each(|byte| *byte ^= 1);
+    device.set_file(&name, Some(&bytes));
+
+    let report = device.fails("check", 4, &name).out;
+    let lost = report.lines().filter(|line| line.starts_with("/docs/")).count();
+    assert!((1..=25).contains(&lost), "{report}");
+    device.fails("get docs saved --salvage", 4, "could not be");
+    let saved = device.files("saved");
+    assert!(
+        saved.len() == 30 - lost
+            && saved.iter().all(|(name, bytes)| device.files("docs")[name] == *bytes)
+    );
+    device.fails("check --repair", 4, "--accept-loss");
+    assert!(device.folder()[&name] == bytes);
+    device.fails("check --repair --accept-loss", 0, "gave up");
+    device.ok("put docs");
+    device.teammate().ok("get docs all");
+    device.fails("check", 0, "No problems found in 31 paths");
+}
+
+struct Overwriting(MemoryStore);
+
+impl Store for Overwriting {
+    fn read(&self, name: &str, range: Range<u64>) -> io::Result<Option<Vec<u8>>> {
+        self.0.read(name, range)
+    }
+
+    fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.0.put(name, bytes)
+    }
+
+    fn put_if_absent(&self, name: &str, bytes: &[u8]) -> io::Result<bool> {
+        self.0.put(name, bytes).map(|()| true)
+    }
+
+    fn delete(&self, name: &str) -> io::Result<()> {
+        self.0.delete(name)
+    }
+
+    fn list(&self, prefix: &str) -> io::Result<Vec<Blob>> {
+        self.0.list(prefix)
+    }
+}
+
+#[test]
+fn a_store_that_ignores_put_if_absent_is_refused_and_left_empty() {
+    let store = Arc::new(Overwriting(MemoryStore::default()));
+    let server = LocalServer::start(store.clone());
+    Device::without_vault().fails(
+        &format!("init {SMALL} --vault {}", server.address().secret_line()),
+        1,
+        "put-if-absent",
+    );
+    assert_eq!(store.list("").unwrap(), []);
+}
+
+#[test]
+fn a_link_that_keeps_breaking_costs_only_time() {
+    let server = LocalServer::start(Arc::new(MemoryStore::default()));
+    let link = Link::start(server.socket(), std::time::Duration::from_millis(2));
+    let device = Device::at(vec![("CALIGO_VAULT", link.reroute(&server.address()).secret_line())], SMALL);
+    device.write("file", noise(0, 2 << 20));
+    for line in ["put file", "get file out"] {
+        let (mut running, mut cuts) = (device.start(line), 0);
+        crate::rig::wait_until(|| {
+            // Far enough apart for the largest object to get through.
+            if (link.bytes_up() + link.bytes_down()) >> 23 > cuts {
+                cuts = (link.bytes_up() + link.bytes_down()) >> 23;
+                link.cut();
+            }
+            running.has_ended()
+        });
+        running.wait().exits(0, "");
+        assert!(cuts > 0);
+    }
+    assert!(std::fs::read(device.path("out")).unwrap() == noise(0, 2 << 20));
+    device.fails("check", 0, "No problems");
+}

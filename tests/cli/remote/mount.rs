@@ -1,0 +1,117 @@
+//! Mounts on several devices at once.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use caligo_testkit::noise;
+use rustix::process::Signal;
+
+use super::SMALL;
+use crate::rig::{Device, wait_until};
+
+fn shows(device: &Device, name: &str, bytes: impl AsRef<[u8]>) {
+    wait_until(|| {
+        fs::read(device.path("mnt").join(name)).is_ok_and(|found| found == bytes.as_ref())
+    });
+}
+
+#[test]
+#[ignore = "needs FUSE"]
+fn two_writers_and_a_reader_see_each_other() {
+    let one = Device::with(SMALL);
+    let [other, reader] = [one.teammate(), one.teammate()];
+    let mounts = [one.mount(""), other.mount(""), reader.mount("--read-only")];
+    one.write("mnt/dir/first", noise(0, 900_000));
+    other.write("mnt/dir/second", "2");
+    for device in [&one, &other, &reader] {
+        shows(device, "dir/first", noise(0, 900_000));
+        shows(device, "dir/second", "2");
+    }
+    let mut held = File::open(one.path("mnt/dir/second")).unwrap();
+    other.write("mnt/dir/second", "longer");
+    shows(&one, "dir/second", "longer");
+    let mut kept = String::new();
+    assert!(held.read_to_string(&mut kept).is_ok() && kept == "2");
+    drop(held);
+
+    // Commands and the mount of one device see each other at once.
+    one.write("mnt/third", "3");
+    one.assert_holds("third", "3");
+    one.put("third", "three");
+    assert_eq!(fs::read(one.path("mnt/third")).unwrap(), b"three");
+    one.fails("mount again", 5, "already");
+    mounts.into_iter().for_each(|mount| drop(mount.unmount()));
+    reader.fails("check", 0, "No problems found in 4 paths");
+}
+
+#[test]
+#[ignore = "needs FUSE"]
+fn what_was_synced_survives_the_loss_of_the_device() {
+    let one = Device::with(SMALL);
+    let mount = one.mount("");
+    one.sh("echo kept > mnt/file; sync mnt/file");
+    mount.end(Signal::KILL);
+    one.teammate().assert_holds("file", "kept\n");
+}
+
+#[test]
+#[ignore = "needs FUSE"]
+fn an_idle_mount_makes_no_access_holds_no_room_and_wakes_to_the_newest_files() {
+    let one = Device::with(SMALL);
+    let (other, mount) = (one.teammate(), one.mount(""));
+    one.write("mnt/large", noise(0, 3 << 20));
+    one.sh("echo old > mnt/changed; echo same > mnt/same; sync mnt/large");
+    let (mut last, mut since) = (Vec::new(), Instant::now());
+    // Longer than it stays awake for.
+    wait_until(|| {
+        let queries = crate::rig::below(&one.path("vault/query"));
+        if std::mem::replace(&mut last, queries) != last {
+            since = Instant::now();
+        }
+        since.elapsed() > Duration::from_secs(12)
+    });
+    other.ok("rm large");
+    other.put("next", noise(1, 3 << 20));
+    other.put("changed", "new text");
+    assert_eq!(one.sh("ls mnt; cat mnt/same mnt/changed"), "changed\nnext\nsame\nsame\nnew text");
+    one.write("mnt/after", "awake");
+    mount.unmount();
+    other.assert_holds("after", "awake");
+    other.fails("check", 0, "No problems");
+}
+
+#[test]
+#[ignore = "needs FUSE"]
+fn a_mount_that_has_lost_its_lease_goes_on() {
+    let one = Device::with(SMALL);
+    let (other, mount) = (one.teammate(), one.mount(""));
+    one.sh("echo first > mnt/file; sync mnt/file");
+    let held = File::open(one.path("mnt/file")).unwrap();
+    other.ok("takeover --drop-unfinished");
+    other.put("news", "here");
+    shows(&one, "news", "here");
+    one.sh("echo second >> mnt/file; sync mnt/file");
+    drop(held);
+    mount.unmount();
+    other.assert_holds("file", "first\nsecond\n");
+}
+
+#[test]
+#[ignore = "needs FUSE, git and SQLite"]
+fn git_and_sqlite_work() {
+    let one = Device::with("--mode remote --capacity 32MiB");
+    let mount = one.mount("");
+    one.sh("cd mnt; git init -q repo; cd repo; seq 5000 > numbers; git add .; git -c user.name=n -c user.email=n@example.org commit -qm first; git gc -q");
+    one.sh("sqlite3 mnt/db 'pragma journal_mode=wal; create table t(n); insert into t select value from generate_series(1, 5000)'");
+    mount.unmount();
+    let other = one.teammate();
+    let mount = other.mount("");
+    assert_eq!(
+        other.sh(
+            "git -C mnt/repo fsck; sqlite3 mnt/db 'pragma integrity_check; select count(*) from t'"
+        ),
+        "ok\n5000\n"
+    );
+    mount.unmount();
+}
