@@ -7,6 +7,7 @@ mod link;
 mod local_server;
 mod memory_records;
 mod minio;
+mod mock_s3;
 pub mod records_suite;
 pub mod store_suite;
 
@@ -20,6 +21,7 @@ pub use link::Link;
 pub use local_server::LocalServer;
 pub use memory_records::MemoryRecords;
 pub use minio::Minio;
+pub use mock_s3::{MockS3, Mood};
 
 /// The generator behind every seeded test.
 pub type Dice = ChaCha8Rng;

@@ -72,13 +72,7 @@ impl Minio {
 
     /// The variables with which a child process reaches this server, and nothing else.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
-        vec![
-            ("AWS_ACCESS_KEY_ID", USER.into()),
-            ("AWS_SECRET_ACCESS_KEY", PASSWORD.into()),
-            ("AWS_REGION", "us-east-1".into()),
-            ("AWS_ENDPOINT_URL", format!("http://{}", self.socket)),
-            ("AWS_EC2_METADATA_DISABLED", "true".into()),
-        ]
+        variables_for(self.socket)
     }
 
     /// The store below `prefix`, with retries.
@@ -91,6 +85,16 @@ impl Minio {
             |name: &str| self.variables().into_iter().find(|it| it.0 == name).map(|it| it.1);
         S3Store::new(Self::BUCKET, prefix, S3Settings::find(&variable, false).unwrap()).unwrap()
     }
+}
+
+pub(crate) fn variables_for(socket: SocketAddr) -> Vec<(&'static str, String)> {
+    vec![
+        ("AWS_ACCESS_KEY_ID", USER.into()),
+        ("AWS_SECRET_ACCESS_KEY", PASSWORD.into()),
+        ("AWS_REGION", "us-east-1".into()),
+        ("AWS_ENDPOINT_URL", format!("http://{socket}")),
+        ("AWS_EC2_METADATA_DISABLED", "true".into()),
+    ]
 }
 
 impl Drop for Minio {

@@ -1,14 +1,13 @@
 //! A store that cheats, breaks or fails.
 
-use std::io;
-use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
-use caligo_store::{Blob, MemoryStore, Store};
-use caligo_testkit::{Link, LocalServer, noise};
+use caligo_store::{MemoryStore, Store};
+use caligo_testkit::{Link, LocalServer, MockS3, Mood, noise};
 
 use super::SMALL;
-use crate::rig::Device;
+use crate::rig::{Device, wait_until};
 
 #[test]
 fn a_restored_backup_is_refused_until_it_is_accepted() {
@@ -74,51 +73,44 @@ fn a_damaged_partition_costs_only_the_files_in_it() {
     device.fails("check", 0, "No problems found in 31 paths");
 }
 
-struct Overwriting(MemoryStore);
-
-impl Store for Overwriting {
-    fn read(&self, name: &str, range: Range<u64>) -> io::Result<Option<Vec<u8>>> {
-        self.0.read(name, range)
-    }
-
-    fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        self.0.put(name, bytes)
-    }
-
-    fn put_if_absent(&self, name: &str, bytes: &[u8]) -> io::Result<bool> {
-        self.0.put(name, bytes).map(|()| true)
-    }
-
-    fn delete(&self, name: &str) -> io::Result<()> {
-        self.0.delete(name)
-    }
-
-    fn list(&self, prefix: &str) -> io::Result<Vec<Blob>> {
-        self.0.list(prefix)
-    }
+fn on(mock: &MockS3) -> Vec<(&'static str, String)> {
+    [mock.variables(), vec![("CALIGO_VAULT", "s3://bucket/vault".into())]].concat()
 }
 
 #[test]
 fn a_store_that_ignores_put_if_absent_is_refused_and_left_empty() {
-    let store = Arc::new(Overwriting(MemoryStore::default()));
-    let server = LocalServer::start(store.clone());
-    Device::without_vault().fails(
-        &format!("init {SMALL} --vault {}", server.address().secret_line()),
-        1,
-        "put-if-absent",
-    );
-    assert_eq!(store.list("").unwrap(), []);
+    let (mock, mut device) = (MockS3::start(|_, _| Mood::IgnoreCondition), Device::without_vault());
+    device.variables = on(&mock);
+    device.fails(&format!("init {SMALL} --argon2-memory 8MiB"), 1, "ignores put-if-absent");
+    assert_eq!(mock.objects.list("").unwrap(), []);
+}
+
+#[test]
+fn conflicts_overload_and_lost_replies_cost_only_time() {
+    let mock = MockS3::start(|number, head| {
+        match number % if head.starts_with("put") { 13 } else { 101 } {
+            3 => Mood::Refuse(409, "ConditionalRequestConflict"),
+            7 => Mood::Refuse(503, "SlowDown"),
+            11 => Mood::DropReply,
+            _ => Mood::Honest,
+        }
+    });
+    let device = Device::at(on(&mock), SMALL);
+    device.put("file", noise(0, 1 << 20));
+    device.teammate().assert_holds("file", noise(0, 1 << 20));
+    device.fails("check", 0, "No problems");
 }
 
 #[test]
 fn a_link_that_keeps_breaking_costs_only_time() {
     let server = LocalServer::start(Arc::new(MemoryStore::default()));
-    let link = Link::start(server.socket(), std::time::Duration::from_millis(2));
-    let device = Device::at(vec![("CALIGO_VAULT", link.reroute(&server.address()).secret_line())], SMALL);
+    let link = Link::start(server.socket(), Duration::from_millis(2));
+    let device =
+        Device::at(vec![("CALIGO_VAULT", link.reroute(&server.address()).secret_line())], SMALL);
     device.write("file", noise(0, 2 << 20));
     for line in ["put file", "get file out"] {
         let (mut running, mut cuts) = (device.start(line), 0);
-        crate::rig::wait_until(|| {
+        wait_until(|| {
             // Far enough apart for the largest object to get through.
             if (link.bytes_up() + link.bytes_down()) >> 23 > cuts {
                 cuts = (link.bytes_up() + link.bytes_down()) >> 23;

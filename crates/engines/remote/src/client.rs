@@ -24,8 +24,8 @@ pub struct Client {
     pub crew: Arc<Crew>,
     pub anchors: Anchors,
     session: Mutex<Option<Arc<Session>>>,
-    /// How long the last entry took. A slow client asks the others to wait longer.
-    last_took: Mutex<Duration>,
+    /// What a client that was too slow for the others asks them to wait besides.
+    extra_patience: Mutex<Duration>,
 }
 
 impl Client {
@@ -36,7 +36,7 @@ impl Client {
             anchors: Anchors::new(context.clone()),
             context,
             session: Mutex::default(),
-            last_took: Mutex::default(),
+            extra_patience: Mutex::default(),
         }
     }
 
@@ -105,12 +105,14 @@ impl Client {
             let position = shared.log.next_position();
             drop(shared);
             self.crew.wait_for_turn(position, batch.asks.len())?;
-            let (start, patience) = (Instant::now(), patience + 2 * *self.last_took.lock());
+            let (start, patience) = (Instant::now(), patience + *self.extra_patience.lock());
             let mut attempt = Attempt { session, anchors: &self.anchors, author: self.anchors.own()?.author, posted: None };
             let outcome = attempt.run(batch, patience);
-            *self.last_took.lock() = start.elapsed();
+            let is_done = outcome.as_ref().is_ok_and(|it| it.verdict != Verdict::Abandoned);
+            let (mut extra, enough) = (self.extra_patience.lock(), 2 * start.elapsed());
+            *extra = if is_done { enough.min(*extra) } else { enough };
             posted = attempt.posted.filter(|_| outcome.is_err());
-            Ok(Some(outcome?).filter(|applied| applied.verdict != Verdict::Abandoned))
+            Ok(is_done.then_some(outcome?))
         })
     }
 

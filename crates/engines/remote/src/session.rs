@@ -121,7 +121,7 @@ impl Session {
     /// Starts from the newest checkpoint that will do, and takes in the queries since.
     pub fn cold(context: &Arc<Context>, crew: &Arc<Crew>) -> Flow<Self> {
         let mut failure = missing("a checkpoint of the vault's log");
-        for session in Self::at_checkpoints(context, crew)? {
+        for (age, session) in Self::at_checkpoints(context, crew)?.enumerate() {
             let session = match session {
                 // An older one leads to the same state.
                 Err(Halt::Failed(error)) if error.kind() == ErrorKind::Damaged => {
@@ -138,7 +138,8 @@ impl Session {
                 start == 0
                     || (log.next_position() > middle && log.vouched() >= log.first_from(middle))
             };
-            if is_enough(&session.lock()?.log) {
+            // A later checkpoint shows that the whole period is finished.
+            if age > 0 || is_enough(&session.lock()?.log) {
                 return Ok(session);
             }
         }

@@ -2,7 +2,6 @@
 
 mod limits;
 mod lying;
-mod mock_s3;
 mod retries;
 mod s3;
 mod server;

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use caligo_report::{ErrorKind, Result};
 use caligo_store::{Connecting, Retrying, S3Settings, S3Store, Store, check_put_if_absent};
-use caligo_testkit::{LocalServer, Minio, noise};
+use caligo_testkit::{LocalServer, Minio, MockS3, Mood, noise};
 
-use crate::mock_s3::{MockS3, Mood};
 use crate::{WHOLE, conforms, kind_of};
 
 const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "dummy"), ("AWS_SECRET_ACCESS_KEY", "hush")];

@@ -8,21 +8,30 @@ use std::thread;
 use caligo_store::{MemoryStore, Store};
 use parking_lot::Mutex;
 
+/// How one request is answered.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mood {
+    /// As S3 would.
     Honest,
+    /// With this status and error code, and no effect.
     Refuse(u16, &'static str),
+    /// With this body, and no effect.
     Say(&'static str),
+    /// Not at all, though it takes effect.
     DropReply,
+    /// As if it had no `If-None-Match`.
     IgnoreCondition,
 }
 
-/// Chooses from a request's number and its head, in lower case.
 type Moods = dyn Fn(usize, &str) -> Mood + Send + Sync;
 
+/// One bucket, named `bucket`. It serves until its process ends.
 pub struct MockS3 {
+    /// Where it listens.
     pub socket: SocketAddr,
+    /// What it holds.
     pub objects: MemoryStore,
+    /// The head of each request so far.
     pub heads: Mutex<Vec<String>>,
     moods: Box<Moods>,
 }
@@ -32,6 +41,7 @@ fn refusal(status: u16, code: &str) -> (u16, String, Vec<u8>) {
 }
 
 impl MockS3 {
+    /// `moods` chooses from a request's number and its head, in lower case.
     pub fn start(moods: impl Fn(usize, &str) -> Mood + Send + Sync + 'static) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (socket, moods) = (listener.local_addr().unwrap(), Box::new(moods));
@@ -51,7 +61,13 @@ impl MockS3 {
         mock
     }
 
+    /// The variables with which a child process reaches this mock, and nothing else.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        crate::minio::variables_for(self.socket)
+    }
+
     fn serve(&self, mut tcp: &TcpStream) -> io::Result<()> {
+        tcp.set_nodelay(true)?;
         let mut reader = BufReader::new(tcp);
         loop {
             let mut head = String::new();
@@ -114,7 +130,7 @@ impl MockS3 {
                 }
                 ok(format!("<ListBucketResult>{reply}</ListBucketResult>"))
             }
-            _ => match (self.objects.read(key, crate::WHOLE)?, header(head, "range: bytes=")) {
+            _ => match (self.objects.read(key, 0..u64::MAX)?, header(head, "range: bytes=")) {
                 (None, _) => refusal(404, "NoSuchKey"),
                 (Some(bytes), None) => (200, String::new(), bytes),
                 (Some(bytes), Some(range)) => part(&bytes, range),
