@@ -12,7 +12,7 @@ use bench::Bench;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: [Group; 15] = [
+const GROUPS: [Group; 16] = [
     ("paper", sync::paper),
     ("file", sync::large_file),
     ("tree", sync::source_tree),
@@ -21,7 +21,8 @@ const GROUPS: [Group; 15] = [
     ("mount", mount::beside_peers),
     ("memory", mount::memory),
     ("remote-traffic", remote::traffic),
-    ("remote-latency", remote::latency),
+    ("remote-singles", |bench| remote::latency(bench, 1)),
+    ("remote-batches", |bench| remote::latency(bench, 64)),
     ("remote-parallel", remote::parallel),
     ("remote-far", remote::far_batches),
     ("remote-s3", remote::s3),

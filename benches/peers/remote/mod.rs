@@ -40,7 +40,9 @@ fn warm(client: RemoteEngine) -> RemoteEngine {
     client
 }
 
-fn latencies(vault: &Vault, server: &Server, batch: u64) {
+pub fn latency(bench: &Bench, batch: u64) {
+    let vault = Vault::new(bench, USUAL_BLOCK);
+    let server = vault.serve_steady();
     let client = warm(vault.client(Arc::new(Counting(server.store(None)))));
     let (mut dice, start) = (dice(batch), Instant::now());
     let time_one = |_| {
@@ -50,10 +52,7 @@ fn latencies(vault: &Vault, server: &Server, batch: u64) {
     };
     let (mut times, trips): (Vec<_>, Vec<_>) = (0..(CYCLE / batch).max(1024)).map(time_one).unzip();
     let speed = (times.len() as u64 * batch) as f64 / start.elapsed().as_secs_f64();
-    // The slowest of each thousand in a row, and the median of those.
-    let mut slowest: Vec<_> =
-        times.chunks(1024).map(|run| run.iter().copied().fold(0.0, f64::max)).collect();
-    [&mut times, &mut slowest].into_iter().for_each(|it| it.sort_by(f64::total_cmp));
+    times.sort_by(f64::total_cmp);
     let (usual, rare, worst) =
         (times[times.len() / 2], times[times.len() * 999 / 1000], times[times.len() - 1]);
     row(
@@ -98,13 +97,6 @@ pub fn traffic(bench: &Bench) {
         "at most 64",
         up + down <= 64.0,
     );
-}
-
-pub fn latency(bench: &Bench) {
-    let vault = Vault::new(bench, USUAL_BLOCK);
-    let server = vault.serve_steady();
-    latencies(&vault, &server, 1);
-    latencies(&vault, &server, BATCH);
 }
 
 pub fn parallel(bench: &Bench) {

@@ -125,7 +125,7 @@ impl<'a> Vault<'a> {
             cache_dir: home.join("cache"),
             seat: 0,
             memory: DEFAULT_MEMORY,
-            workers: 4,
+            workers: 8,
             patience: Duration::from_secs(2),
             progress: Arc::new(Silent),
         };

@@ -24,7 +24,7 @@ pub use seat::Seat;
 /// What a killed client costs the others, once.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// So that the small, urgent merges need not wait for the large ones.
-const WORKERS: usize = 4;
+const WORKERS: usize = 8;
 
 pub type ClientCache = Mutex<Option<Arc<Client>>>;
 

@@ -104,11 +104,11 @@ impl Client {
             }
             let position = shared.log.next_position();
             drop(shared);
-            self.crew.wait_for_turn(position, batch.asks.len())?;
+self.crew.wait_for_turn(position, batch.asks.len())?;
             let (start, patience) = (Instant::now(), patience + *self.extra_patience.lock());
             let mut attempt = Attempt { session, anchors: &self.anchors, author: self.anchors.own()?.author, posted: None };
             let outcome = attempt.run(batch, patience);
-            let is_done = outcome.as_ref().is_ok_and(|it| it.verdict != Verdict::Abandoned);
+let is_done = outcome.as_ref().is_ok_and(|it| it.verdict != Verdict::Abandoned);
             let (mut extra, enough) = (self.extra_patience.lock(), 2 * start.elapsed());
             *extra = if is_done { enough.min(*extra) } else { enough };
             posted = attempt.posted.filter(|_| outcome.is_err());

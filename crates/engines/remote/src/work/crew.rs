@@ -14,7 +14,8 @@ use super::pacing::{Debt, Pacing};
 use crate::Position;
 use crate::device::Context;
 
-const STEP_BYTES_PER_PATIENCE: u64 = 16 << 20;
+/// Giving up too early only does a step twice.
+const STEP_BYTES_PER_PATIENCE: u64 = 64 << 20;
 const STOP_POLL: Duration = Duration::from_millis(100);
 
 /// A step, and the birth of its level.
@@ -24,8 +25,15 @@ struct Running {
     key: Key,
     bytes: u64,
     deadline: Position,
-    /// Once it has its inputs and its memory.
-    started: Option<Instant>,
+    phase: Phase,
+}
+
+/// What a step waits for.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Inputs,
+    Memory,
+    Started(Instant),
 }
 
 #[derive(Default)]
@@ -55,10 +63,21 @@ impl State {
         self.running.iter().any(|it| it.key == key)
     }
 
+    fn set_phase(&mut self, key: Key, phase: Phase) {
+        self.running.iter_mut().filter(|it| it.key == key).for_each(|it| it.phase = phase);
+    }
+
     fn debts(&self) -> Vec<Debt> {
         let queued =
             self.queue.iter().map(|it| (it.step, it.deadline, it.job.traffic(it.step.stage), None));
-        let running = self.running.iter().map(|it| (it.key.1, it.deadline, it.bytes, it.started));
+        let running = self.running.iter().map(|it| {
+            (
+                it.key.1,
+                it.deadline,
+                it.bytes,
+                if let Phase::Started(time) = it.phase { Some(time) } else { None },
+            )
+        });
         let urgent = queued.chain(running).filter(|(step, ..)| step.stage != Stage::Clean);
         urgent.map(|(_, deadline, bytes, started)| Debt { deadline, bytes, started }).collect()
     }
@@ -112,39 +131,56 @@ impl Crew {
         step: Step,
         is_overdue: bool,
     ) -> Result<(), Failure> {
-        let (key, bytes, memory) =
-            ((job.level.born(), step), job.traffic(step.stage), job.memory(step.stage));
+        let key = (job.level.born(), step);
         let queued = state.queue.extract_if(.., |chore| key_of(chore) == key).last();
         self.changed.wait_while(state, |state| state.is_running(key));
         if state.done.contains(&key) {
             return Ok(());
         }
         let deadline = queued.map_or(key.0, |chore| chore.deadline);
-        state.running.push(Running { key, bytes, deadline, started: None });
+        state.running.push(Running {
+            key,
+            bytes: job.traffic(step.stage),
+            deadline,
+            phase: Phase::Inputs,
+        });
         let before = job.stage_before(step.stage);
-        let outcome = before
-            .map_or(Ok(()), |stage| self.complete(state, job, stage, is_overdue))
-            .and_then(|()| {
-                let budget = self.context.device.memory / 4 * 3;
-                self.changed
-                    .wait_while(state, |state| state.memory > 0 && state.memory + memory > budget);
-                state.memory += memory;
-                let start = Instant::now();
-                state
-                    .running
-                    .iter_mut()
-                    .filter(|it| it.key == key)
-                    .for_each(|it| it.started = Some(start));
-                let outcome = MutexGuard::unlocked(state, || super::run(&self.context, job, step));
-                state.memory -= memory;
-                if outcome.is_ok() && step.stage != Stage::Clean {
-                    state.pacing.observe(bytes, start.elapsed());
-                    state.done.insert(key);
-                }
-                outcome
-            });
+        let ready = before.map_or(Ok(()), |stage| self.complete(state, job, stage, is_overdue));
+        let outcome = ready.and_then(|()| self.run(state, job, step, deadline));
         state.running.retain(|it| it.key != key);
         self.changed.notify_all();
+        outcome
+    }
+
+    /// Steps get their memory in the order of their deadlines. A top level is small and always
+    /// urgent, so it goes beside the others.
+    fn run(
+        &self,
+        state: &mut MutexGuard<'_, State>,
+        job: &Job,
+        step: Step,
+        deadline: Position,
+    ) -> Result<(), Failure> {
+        let (key, memory) =
+            ((job.level.born(), step), if job.is_top() { 0 } else { job.memory(step.stage) });
+        state.set_phase(key, Phase::Memory);
+        self.changed.wait_while(state, |state| {
+            let is_behind =
+                state.running.iter().any(|it| it.phase == Phase::Memory && it.deadline < deadline);
+            memory > 0
+                && (is_behind
+                    || (state.memory > 0 && state.memory + memory > self.context.device.memory))
+        });
+        let start = Instant::now();
+        state.memory += memory;
+        state.set_phase(key, Phase::Started(start));
+        self.changed.notify_all();
+        let outcome = MutexGuard::unlocked(state, || super::run(&self.context, job, step));
+        state.memory -= memory;
+        if outcome.is_ok() && step.stage != Stage::Clean {
+            state.pacing.observe(job.traffic(step.stage), start.elapsed());
+            state.done.insert(key);
+        }
         outcome
     }
 
