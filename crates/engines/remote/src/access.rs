@@ -102,6 +102,10 @@ impl<'a> Attempt<'a> {
         let (session, settings, number) =
             (self.session, self.session.context.settings, claim.numbers[0]);
         let position = session.lock()?.log.entry(number).expect("it is pending").position;
+        // Without the entries that its levels lack, it would read their slots a second time.
+        if !session.lock()?.log.reaches_back_to(settings.log_start(position)) {
+            return Err(missing(&numbered(RESULTS, number)).into());
+        }
         self.settle_positions(settings.log_start(position))?;
         let plan = session.lock()?.log.plan(number);
         let is_ours = match self.look_up(&plan) {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::Context;
 use crate::log::Log;
-use crate::log::history::{AuthorId, Mark, ShortDigest, Trace, forked};
+use crate::log::history::{AuthorId, Mark, Newest, ShortDigest, Trace, forked};
 use crate::sealed::{open_padded, seal_padded};
 
 const PREFIX: &str = "anchor-";
@@ -68,9 +68,11 @@ impl Anchor {
         let (queries, found_chain) =
             match (log.entry(mark.number - 1), history.newest_of(&self.author)) {
                 (Some(entry), _) => (Some(entry.mark()), entry.chain),
-                // That later entry vouched for this one when it was written.
-                (None, Some(newest)) if newest.queries.number > mark.number => return Ok(true),
-                (None, Some(newest)) => (Some(newest.queries), Some(newest.chain)),
+                // One that was sent while this one was on its way would fit a fork without it too.
+                (None, Some(newest)) if newest.trace.queries.number > mark.number => {
+                    return Ok(newest.vouches_for(mark));
+                }
+                (None, Some(Newest { trace, .. })) => (Some(trace.queries), Some(trace.chain)),
                 (None, None) if mark.number <= history.authors_from => return Ok(false),
                 (None, None) => (None, None),
             };
@@ -135,7 +137,7 @@ impl Anchors {
             newest = newest.max((anchor.asked.map_or(0, |mark| mark.number), anchor.is_in(log)?));
         }
         if !newest.1 {
-            self.context.device.progress.notice("so many others have used the vault since this device did, that a fork would go unseen; compare history codes with `caligo status`");
+            self.context.device.progress.notice("the log no longer tells of this device's last entry, so a fork would go unseen; compare history codes with `caligo status`");
         }
         Ok(())
     }

@@ -120,8 +120,8 @@ impl Session {
 
     /// Starts from the newest checkpoint that will do, and takes in the queries since.
     pub fn cold(context: &Arc<Context>, crew: &Arc<Crew>) -> Flow<Self> {
-        let mut failure = missing("a checkpoint of the vault's log");
-        for (age, session) in Self::at_checkpoints(context, crew)?.enumerate() {
+        let (mut failure, mut later) = (missing("a checkpoint of the vault's log"), None);
+        for session in Self::at_checkpoints(context, crew)? {
             let session = match session {
                 // An older one leads to the same state.
                 Err(Halt::Failed(error)) if error.kind() == ErrorKind::Damaged => {
@@ -130,18 +130,20 @@ impl Session {
                 }
                 session => session?,
             };
-            let start = session.lock()?.log.ledger.period_start;
+            let Ledger { period_start: start, applied, .. } = session.lock()?.log.ledger;
             session.take_in_queries()?;
             // In the first half of a period, an entry is finished with the help of the one before.
             let middle = start + context.settings.span();
             let is_enough = |log: &Log| {
                 start == 0
                     || (log.next_position() > middle && log.vouched() >= log.first_from(middle))
+                    // A later checkpoint that verifies shows that the whole period is finished.
+                    || later.is_some_and(|applied| applied <= log.next_number())
             };
-            // A later checkpoint shows that the whole period is finished.
-            if age > 0 || is_enough(&session.lock()?.log) {
+            if is_enough(&session.lock()?.log) {
                 return Ok(session);
             }
+            later = Some(applied);
         }
         Err(failure.into())
     }

@@ -10,14 +10,16 @@ use crate::RemoteEngine;
 use crate::cell::{Cell, Head, State};
 use crate::device::Context;
 use crate::level::dummies::Dummies;
-use crate::level::partition::Placed;
+use crate::level::partition::{Listed, Placed};
 use crate::level::{Layout, Object};
+use crate::sealed::altered;
 use crate::work::job::{Job, Stage, Step};
 use crate::work::{self, Failure, merge};
 
 /// Writes a partition again from what is left of it. A record whose slot is lost stays as lost.
-fn reseal(context: &Context, job: &Job, partition: u32) -> Result<()> {
-    let layout = Layout::new(context, job.level);
+fn reseal(context: &Context, job: &Job, partition: u32, accepts_loss: bool) -> Result<()> {
+    let (layout, name) =
+        (Layout::new(context, job.level), job.level.name(Object::Partition, partition));
     let read = |kind| {
         context.store.read(&job.level.name(kind, partition), 0..layout.shape.partition_len() as u64)
     };
@@ -26,7 +28,6 @@ fn reseal(context: &Context, job: &Job, partition: u32) -> Result<()> {
     let Some(manifest) =
         layout.open_manifest(partition, &old).or_else(|| layout.open_manifest(partition, &spare))
     else {
-        let name = job.level.name(Object::Partition, partition);
         fail!(
             Damaged,
             "{name} is lost with its manifest, and cannot be mended; save the rest with `caligo get --salvage`"
@@ -34,22 +35,24 @@ fn reseal(context: &Context, job: &Job, partition: u32) -> Result<()> {
     };
     old.resize(layout.shape.partition_len(), 0);
     let zeros = Cell::absent(context.settings.block_size).block;
-    let rescue = |((tag, _), slot): (&(_, _), u32)| match layout.open_slot(
-        partition,
-        slot,
-        &mut old[layout.shape.slot_range(slot)],
-    ) {
-        Some((head, block)) => Cell { head, block: block.to_vec() },
-        None => Cell { head: Head { tag: *tag, state: State::Lost, len: 0 }, block: zeros.clone() },
+    let mut open = |slot| {
+        let opened = layout.open_slot(partition, slot, &mut old[layout.shape.slot_range(slot)]);
+        opened.map(|(head, block)| Cell { head, block: block.to_vec() })
     };
-    let cells: Vec<_> =
+    let cells: Vec<_> = (0..layout.shape.slots).map(&mut open).collect();
+    // The store may show this read more damage than it showed the survey.
+    if !accepts_loss && cells.iter().any(Option::is_none) {
+        return Err(altered(&name));
+    }
+    let rescue = |(listed, slot): (&Listed, u32)| match &cells[slot as usize] {
+        Some(Cell { head, block }) => Placed { id: listed.id, head: *head, block },
+        None => {
+            let state = if listed.takes_room { State::Lost } else { State::Absent };
+            Placed { id: listed.id, head: Head { tag: listed.tag, state, len: 0 }, block: &zeros }
+        }
+    };
+    let records: Vec<_> =
         manifest.records.iter().zip(layout.record_slots(partition)).map(rescue).collect();
-    let records: Vec<_> = manifest
-        .records
-        .iter()
-        .zip(&cells)
-        .map(|((_, id), cell)| Placed { id: *id, head: cell.head, block: &cell.block })
-        .collect();
     let dummies = Dummies::totals(&layout)[partition as usize];
     layout.seal_partition((partition, dummies), &records, manifest.spent, |_| &zeros, &mut old)?;
     merge::store_partition(context, &layout, partition, &old)
@@ -83,7 +86,7 @@ impl RemoteEngine {
                     number / (job.level.partitions / job.steps(Stage::Merge)),
                 ),
                 Object::Partition | Object::Manifest if is_lossy && !accepts_loss => continue,
-                Object::Partition | Object::Manifest => reseal(context, job, *number),
+                Object::Partition | Object::Manifest => reseal(context, job, *number, accepts_loss),
                 Object::Scattered => redo(context, job, Stage::Scatter, *number),
                 Object::Index => (0..job.steps(Stage::Scatter))
                     .try_for_each(|step| redo(context, job, Stage::Scatter, step))

@@ -151,8 +151,7 @@ impl Surveyor<'_> {
         let (ledger, mut cover) = (&log.ledger, Vec::new());
         let last = log
             .entry(ledger.applied.wrapping_sub(1))
-            .map_or(0, |entry| entry.position)
-            .max(ledger.period_start);
+            .map_or(ledger.period_start.saturating_sub(1), |entry| entry.position);
         // Where the log is cut short, merges that it does not tell of may have replaced levels.
         let is_finished = |level: &Level| {
             (0..level.shape(&ledger.settings).groups)
@@ -278,7 +277,7 @@ impl Surveyor<'_> {
                 (Some(manifest), Some(copy), Some(depth)) => {
                     let slots =
                         layout.record_slots(partition).map(|slot| partition * shape.slots + slot);
-                    copy.add(depth, manifest.records.into_iter().map(|(_, id)| id).zip(slots));
+                    copy.add(depth, manifest.records.into_iter().map(|it| it.id).zip(slots));
                 }
                 (None, ..) => unlisted.push(partition),
                 _ => {}

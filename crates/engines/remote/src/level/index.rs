@@ -6,7 +6,7 @@ use caligo_crypto::{NONCE_LEN, Nonce, SEAL_OVERHEAD};
 use caligo_records::RecordId;
 use caligo_report::Result;
 
-use super::{Layout, Shape, place};
+use super::{Layout, Shape, pad_hashing, place};
 use crate::sealed::{open_within, overflow, seal_within};
 
 const ENTRY_LEN: usize = 32 + 4;
@@ -107,6 +107,7 @@ impl Layout {
             entry[32..ENTRY_LEN].copy_from_slice(&slot.to_le_bytes());
             counts[offset] += 1;
         }
+        pad_hashing(entries.len(), counts.len() * self.shape.bin_entries(kind), offset_of);
         for ((offset, bin), count) in (0..).zip(object.chunks_mut(len)).zip(counts) {
             bin[NONCE_LEN..][..COUNT_LEN].copy_from_slice(&(count as u32).to_le_bytes());
             seal_within(&self.keys.seal, nonce.part(offset), &bin_place(kind, group, offset), bin);

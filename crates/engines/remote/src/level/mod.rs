@@ -5,6 +5,8 @@ pub mod index;
 pub mod partition;
 pub mod pyramid;
 
+use std::hint::black_box;
+
 use caligo_crypto::{Digest, MasterKey, PrfKey, SEAL_OVERHEAD, SealKey};
 use caligo_records::RecordId;
 use serde::{Deserialize, Serialize};
@@ -164,6 +166,11 @@ impl LevelKeys {
     pub fn dummy_words(&self, first: u64, words: &mut [u8]) {
         self.prf.fill(b"d", first * 4, words);
     }
+}
+
+/// Hashes in vain until it is as if `most` ids had been, so that the time hides their `count`.
+pub fn pad_hashing<T>(count: usize, most: usize, hash: impl Fn(&RecordId) -> T) {
+    (count..most).for_each(|_| drop(black_box(hash(black_box(&RecordId([0; 32]))))));
 }
 
 /// Binds a sealed piece to its place in its level.

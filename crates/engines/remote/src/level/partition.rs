@@ -11,10 +11,18 @@ use super::{Layout, Object, Shape, place};
 use crate::cell::{HEAD_LEN, Head, Tag};
 use crate::sealed::{altered, open_padded, open_within, overflow, seal_padded, seal_within};
 
+/// All that a repair needs to know of a record whose slot is lost.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Listed {
+    pub tag: Tag,
+    pub id: RecordId,
+    pub takes_room: bool,
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     /// In the order of their tags.
-    pub records: Vec<(Tag, RecordId)>,
+    pub records: Vec<Listed>,
     /// The tags of replaced copies that older levels hold.
     pub spent: Vec<Tag>,
 }
@@ -29,7 +37,7 @@ pub struct Placed<'a> {
 
 impl Shape {
     pub fn manifest_len(&self) -> usize {
-        SEAL_OVERHEAD + 16 + self.records * 49 + self.spent * 16
+        SEAL_OVERHEAD + 16 + self.records * 50 + self.spent * 16
     }
 
     pub fn partition_len(&self) -> usize {
@@ -98,8 +106,12 @@ impl Layout {
         {
             return Err(overflow());
         }
-        let manifest =
-            Manifest { records: records.iter().map(|it| (it.head.tag, it.id)).collect(), spent };
+        let listed = |it: &Placed<'_>| Listed {
+            tag: it.head.tag,
+            id: it.id,
+            takes_room: it.head.state.takes_room(),
+        };
+        let manifest = Manifest { records: records.iter().map(listed).collect(), spent };
         let padded_len = shape.manifest_len() - SEAL_OVERHEAD;
         object.resize(shape.partition_len(), 0);
         object[..shape.manifest_len()].copy_from_slice(&seal_padded(

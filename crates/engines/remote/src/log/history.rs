@@ -8,9 +8,10 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use caligo_crypto::{Digest, hex};
-use caligo_report::{Error, Result, error, fail};
+use caligo_report::{Error, Result, error};
 use serde::{Deserialize, Serialize};
 
+use super::entry::Query;
 use crate::EntryNumber;
 
 /// A query lands fewer than this many entries after those that its author had applied.
@@ -42,12 +43,28 @@ pub struct Trace {
     pub chain: ShortDigest,
 }
 
+/// An author's newest entry.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Newest {
+    author: AuthorId,
+    pub trace: Trace,
+    /// How many entries before it its author had not applied.
+    lag: u8,
+}
+
+impl Newest {
+    /// Whether its author had applied the entries up to `mark` when it wrote this one.
+    pub fn vouches_for(&self, mark: Mark) -> bool {
+        mark.number + u64::from(self.lag) < self.trace.queries.number
+    }
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct History {
     /// For each of the last entries: the chain before it, and its query's nonce.
     recent: VecDeque<(Mark, ShortDigest)>,
-    /// Each author's newest entry, the oldest first.
-    authors: VecDeque<(AuthorId, Trace)>,
+    /// The oldest first.
+    authors: VecDeque<Newest>,
     /// Authors with no entry from this one on may have been forgotten.
     pub authors_from: EntryNumber,
     abandoned: VecDeque<EntryNumber>,
@@ -60,12 +77,21 @@ pub fn forked(number: EntryNumber) -> Error {
     )
 }
 
+fn replayed(number: EntryNumber) -> Error {
+    error!(RolledBack, "the store replayed an old request as entry {number}")
+}
+
+/// Refuses an entry that lands too long after what its author had `seen`.
+pub fn check_lag(number: EntryNumber, seen: Mark) -> Result<()> {
+    if number.saturating_sub(seen.number) < MAX_LAG { Ok(()) } else { Err(replayed(number)) }
+}
+
 impl History {
     /// Checks that the next entry, which comes after `now`, was written in this history.
     pub fn admit(&mut self, now: Mark, query_nonce: ShortDigest, seen: [Mark; 2]) -> Result<()> {
-        let is_stale = seen.iter().any(|mark| now.number.saturating_sub(mark.number) >= MAX_LAG);
-        if is_stale || self.recent.iter().any(|(_, nonce)| *nonce == query_nonce) {
-            fail!(RolledBack, "the store replayed an old request as entry {}", now.number);
+        seen.into_iter().try_for_each(|mark| check_lag(now.number, mark))?;
+        if self.recent.iter().any(|(_, nonce)| *nonce == query_nonce) {
+            return Err(replayed(now.number));
         }
         self.recent.push_back((now, query_nonce));
         if self.recent.len() as u64 > MAX_LAG {
@@ -75,11 +101,13 @@ impl History {
         if seen.iter().all(is_known) { Ok(()) } else { Err(forked(now.number)) }
     }
 
-    pub fn note(&mut self, author: AuthorId, trace: Trace, is_abandoned: bool) {
-        self.authors.retain(|(known, _)| *known != author);
-        self.authors.push_back((author, trace));
+    pub fn note(&mut self, query: &Query, trace: Trace, is_abandoned: bool) {
+        let lag =
+            (trace.queries.number - 1 - query.seen.number).try_into().expect("it was admitted");
+        self.authors.retain(|known| known.author != query.author);
+        self.authors.push_back(Newest { author: query.author, trace, lag });
         if self.authors.len() > MAX_AUTHORS {
-            self.authors_from = self.authors.pop_front().map_or(0, |(_, it)| it.queries.number);
+            self.authors_from = self.authors.pop_front().map_or(0, |it| it.trace.queries.number);
         }
         self.abandoned.extend(is_abandoned.then_some(trace.queries.number - 1));
         if self.abandoned.len() > MAX_ABANDONED {
@@ -87,14 +115,14 @@ impl History {
         }
     }
 
-    pub fn newest_of(&self, author: &AuthorId) -> Option<Trace> {
-        self.authors.iter().find(|(known, _)| known == author).map(|(_, trace)| *trace)
+    pub fn newest_of(&self, author: &AuthorId) -> Option<Newest> {
+        self.authors.iter().find(|known| known.author == *author).copied()
     }
 
     /// The chain over the first `number` entries, if it is remembered.
     pub fn chain_at(&self, number: EntryNumber) -> Option<ShortDigest> {
         let recent = self.recent.iter().map(|(mark, _)| (mark.number, mark.digest));
-        let last = self.authors.iter().map(|(_, trace)| (trace.queries.number, trace.chain));
+        let last = self.authors.iter().map(|it| (it.trace.queries.number, it.trace.chain));
         recent.chain(last).find(|(known, _)| *known == number).map(|(_, digest)| digest)
     }
 
@@ -107,7 +135,15 @@ impl History {
         let mark = Mark { number: u64::MAX, digest: [0; 16] };
         Self {
             recent: vec![(mark, [0; 16]); MAX_LAG as usize].into(),
-            authors: vec![([0; 16], Trace { queries: mark, chain: [0; 16] }); MAX_AUTHORS].into(),
+            authors: vec![
+                Newest {
+                    author: [0; 16],
+                    trace: Trace { queries: mark, chain: [0; 16] },
+                    lag: 0
+                };
+                MAX_AUTHORS
+            ]
+            .into(),
             authors_from: u64::MAX,
             abandoned: vec![u64::MAX; MAX_ABANDONED].into(),
         }

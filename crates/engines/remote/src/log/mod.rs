@@ -24,7 +24,7 @@ use crate::work::job::{Chore, chores_due};
 use crate::{EntryNumber, Position};
 use checkpoint::Ledger;
 use entry::{Action, Outcome, Query, Verdict};
-use history::{Mark, ShortDigest, Trace, shorten};
+use history::{Mark, ShortDigest, Trace, check_lag, shorten};
 use period::{Answer, Closed, Period};
 
 pub const QUERIES: &str = "query";
@@ -141,6 +141,10 @@ impl Log {
         self.entries.get(index).map_or(self.next_number(), |entry| entry.number)
     }
 
+    pub fn reaches_back_to(&self, position: Position) -> bool {
+        self.entries.front().is_some_and(|first| first.position <= position)
+    }
+
     /// How many entries some client is known to have applied.
     pub fn vouched(&self) -> EntryNumber {
         self.entries.iter().map(|entry| entry.query.seen.number).max().unwrap_or(0)
@@ -150,6 +154,7 @@ impl Log {
         let (number, settings) = (self.next_number(), self.ledger.settings);
         let query = Query::open(&keys.query, &settings, sealed);
         let query = query.ok_or_else(|| altered(&numbered(QUERIES, number)))?;
+        check_lag(number, query.seen)?;
         let before = self.entries.back().map_or(self.ledger.queries, |last| last.queries);
         let entry = Entry {
             number,
@@ -245,7 +250,7 @@ impl Log {
         (ledger.applied, ledger.queries) = (number + 1, entry.queries);
         let trace = Trace { queries: entry.mark(), chain: shorten(&ledger.chain) };
         entry.chain = Some(trace.chain);
-        ledger.history.note(entry.query.author, trace, verdict == Verdict::Abandoned);
+        ledger.history.note(&entry.query, trace, verdict == Verdict::Abandoned);
         Ok(Applied { verdict, answers, trace, blocks: ledger.blocks })
     }
 }

@@ -13,7 +13,7 @@ use crate::cell::{Head, Tag};
 use crate::device::Context;
 use crate::level::dummies::Dummies;
 use crate::level::partition::{Manifest, Placed, cell_in};
-use crate::level::{Layout, Object};
+use crate::level::{Layout, Object, pad_hashing};
 use crate::log::period::Closed;
 use crate::sealed::missing;
 
@@ -46,9 +46,9 @@ impl Source {
 
     fn records(&self) -> impl Iterator<Item = Placed<'_>> {
         let slots = self.layout.record_slots(self.partition.expect("it is loaded"));
-        self.manifest.records.iter().zip(slots).map(|((_, id), slot)| {
+        self.manifest.records.iter().zip(slots).map(|(listed, slot)| {
             let (head, block) = self.cell(slot);
-            Placed { id: *id, head, block }
+            Placed { id: listed.id, head, block }
         })
     }
 }
@@ -111,6 +111,7 @@ fn from_log(context: &Context, layout: &Layout, Closed { period, .. }: &Closed) 
             block: &cell.block,
         })
         .collect();
+    pad_hashing(records.len(), layout.shape.records, |id| layout.keys.tag(id));
     records.sort_unstable_by_key(|it| it.head.tag);
     let (zeros, mut object) = (vec![0; context.settings.block_size as usize], Vec::new());
     let dummies = layout.level.lifetime() as u32;

@@ -40,7 +40,7 @@ fn from_manifests(
 ) -> Result<Vec<IndexEntry>, Failure> {
     let (mut entries, whole) = (Vec::new(), 0..layout.shape.manifest_len() as u64);
     read_each(context, (layout, Object::Manifest), partitions, whole, |partition, sealed| {
-        let ids = layout.open_manifest(partition, &sealed)?.records.into_iter().map(|(_, id)| id);
+        let ids = layout.open_manifest(partition, &sealed)?.records.into_iter().map(|it| it.id);
         entries.extend(
             ids.zip(
                 layout.record_slots(partition).map(|slot| partition * layout.shape.slots + slot),

@@ -184,3 +184,24 @@ fn an_object_of_an_earlier_level_does_not_pass_for_a_later_one() {
     vault.store.put("level/bottom/640-part-0", &old).unwrap();
     assert_eq!(failure(values(&engine, 0..320).map(drop)), ErrorKind::Damaged);
 }
+
+#[test]
+fn a_made_up_checkpoint_does_not_make_a_cold_client_skip_the_period_before() {
+    let vault = Vault::small();
+    let engine = vault.open(&device());
+    (0..18).for_each(|number| fill(&engine, number..number + 1));
+    assert_eq!(vault.names("checkpoint").len(), 2);
+    vault.store.put(&numbered("checkpoint", 17), b"rubbish").unwrap();
+    assert_filled(&vault.fork().open(&device()), 12..16);
+    vault.store.delete(&numbered("checkpoint", 0)).unwrap();
+    assert_eq!(failure(read_some(&vault, &device())), ErrorKind::Damaged);
+}
+
+#[test]
+fn one_query_served_over_and_over_is_not_taken_in_for_ever() {
+    let vault = Vault::small();
+    vault.open(&device()).cover().unwrap();
+    let query = vault.bytes(&numbered("query", 0));
+    (1..300).for_each(|number| vault.store.put(&numbered("query", number), &query).unwrap());
+    assert_eq!(vault.try_open(&device()).err().unwrap().kind(), ErrorKind::RolledBack);
+}

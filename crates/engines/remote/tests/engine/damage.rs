@@ -1,13 +1,14 @@
 //! Objects that are altered or lost: what fails, what can still be read, and what a repair does.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use caligo_records::{Records, Upkeep};
 use caligo_report::ErrorKind;
-use caligo_store::{Event, MemoryStore, RecordingStore};
+use caligo_store::{Event, MemoryStore, RecordingStore, numbered};
 use caligo_testkit::records_suite::id;
 
-use crate::rig::{SMALL, Vault, assert_filled, device, fill, value, values};
+use crate::rig::{Hooked, Moment, SMALL, Vault, assert_filled, device, fill, value, values};
 use crate::trace::probe;
 
 const STORED: u64 = 300;
@@ -141,4 +142,49 @@ fn a_damaged_checkpoint_costs_nothing() {
     engine.restore_copies().unwrap();
     assert_eq!(engine.check().unwrap(), []);
     assert_filled(&engine, 0..STORED);
+}
+
+#[test]
+fn a_repair_gives_nothing_up_unasked_even_if_the_damage_grows_under_it() {
+    let vault = filled();
+    let part = vault.names("level/bottom").into_iter().find(|it| it.ends_with("part-0")).unwrap();
+    vault.store.delete(&part.replace("part", "manifest")).unwrap();
+    let (whole, reads, store, name) =
+        (vault.bytes(&part), AtomicU32::new(0), vault.clone(), part.clone());
+    let cut = whole[..whole.len() / 2].to_vec();
+    let cuts_it_after_the_survey = Hooked::around(&vault, move |moment, read| {
+        let is_second =
+            moment == Moment::BeforeRead && read == name && reads.fetch_add(1, Relaxed) == 1;
+        if is_second { store.store.put(&name, &cut) } else { Ok(()) }
+    });
+    assert_eq!(cuts_it_after_the_survey.unopened(&device()).restore_copies().unwrap(), [""; 0]);
+    assert_eq!(vault.bytes(&part), whole[..whole.len() / 2]);
+}
+
+#[test]
+fn giving_up_deleted_records_leaves_the_count_of_room_right() {
+    let vault = filled();
+    let (engine, ids) = (vault.open(&device()), (0..64).map(id).collect::<Vec<_>>());
+    engine.delete(&ids).unwrap();
+    let used = engine.usage().unwrap().used;
+    let is_young = |name: &String| name.contains("part") && name.starts_with("level/16/");
+    let doomed = vault.names("level").into_iter().filter(is_young).collect::<Vec<_>>();
+    assert!(!doomed.is_empty());
+    doomed.iter().for_each(|name| vault.store.delete(name).unwrap());
+    engine.write_off_damage().unwrap();
+    engine.delete(&ids).unwrap();
+    assert_eq!(engine.usage().unwrap().used, used);
+}
+
+#[test]
+fn a_level_that_no_finished_entry_has_read_need_not_be_whole() {
+    let vault = Vault::small();
+    fill(&vault.open(&device()), 0..40);
+    let is_due = |name: &str| name.starts_with("level/32/32-") || name == numbered("result", 6);
+    let dying = Hooked::around(&vault, move |moment, name| match moment {
+        Moment::BeforeWrite if is_due(name) => Err(std::io::Error::other("killed")),
+        _ => Ok(()),
+    });
+    (0..2).for_each(|_| drop(dying.open(&device()).get(&(0..8).map(id).collect::<Vec<_>>())));
+    assert_eq!(vault.unopened(&device()).check().unwrap(), []);
 }

@@ -9,7 +9,7 @@ use caligo_store::{Event, MemoryStore, RecordingStore};
 use caligo_testkit::records_suite::{id, record};
 
 use crate::rig::{SCANT_MEMORY, SMALL, Vault, device, fill};
-use crate::trace::{outline, places, probe, repeated_slots, unevenness};
+use crate::trace::{outline, places, probe, recurrence, repeated_slots, unevenness};
 
 const STORED: u64 = 256;
 const STEPS: u64 = 640;
@@ -23,12 +23,15 @@ fn pair(number: impl Fn(u64) -> u64, step: u64) -> [u64; 2] {
     [number(2 * step), number(2 * step + 1)]
 }
 
-const WORKLOADS: [(&str, Workload); 7] = [
+const WORKLOADS: [(&str, Workload); 8] = [
     ("a scan", |engine, step| drop(engine.get(&pair(|n| n % STORED, step).map(id)).unwrap())),
     ("one hot block", |engine, _| drop(engine.get(&[id(7), id(7)]).unwrap())),
     ("a few blocks", |engine, step| drop(engine.get(&pair(|n| n % 37, step).map(id)).unwrap())),
     ("absent ids", |engine, step| {
         drop(engine.get(&pair(|n| 1000 + n % 300, step).map(id)).unwrap())
+    }),
+    ("a few absent ids", |engine, step| {
+        drop(engine.get(&pair(|n| 1000 + n % 40, step).map(id)).unwrap())
     }),
     ("writes", |engine, step| {
         engine
@@ -91,6 +94,8 @@ fn leaks(events: &[Event], other: &[Event], clients: Clients) -> Vec<&'static st
         tests.extend([
             ("uneven pages", unevenness(of_kind(false).filter_map(|it| it.1), BINS) > ALARM),
             ("related pages", unevenness(pairs(false), BINS * BINS) > ALARM),
+            // It is the largest of many figures.
+            ("pages that come round", recurrence(events, 64) > ALARM + 1.0),
             ("a page that tells of its slot", unevenness(page_and_slot, BINS * BINS) > ALARM),
         ]);
     }
@@ -116,13 +121,15 @@ fn cold_clients_that_probe_show_only_their_count_of_accesses() {
 
 #[test]
 fn won_and_lost_swaps_look_like_reads_and_cover() {
-    let read = observe(Clients::Warm, |engine, step| drop(engine.get(&[id(step)]).unwrap()));
-    let swap = observe(Clients::Warm, |engine, step| {
-        _ = engine.swap(id(step % 300), None, vec![1]).unwrap();
-    });
-    let cover = observe(Clients::Warm, |engine, _| engine.cover().unwrap());
-    assert_eq!(leaks(&swap, &read, Clients::Warm), [""; 0]);
-    assert_eq!(leaks(&cover, &read, Clients::Warm), [""; 0]);
+    for clients in [Clients::Warm, Clients::Cold] {
+        let read = observe(clients, |engine, step| drop(engine.get(&[id(step)]).unwrap()));
+        let swap = observe(clients, |engine, step| {
+            _ = engine.swap(id(step % 300), None, vec![1]).unwrap();
+        });
+        let cover = observe(clients, |engine, _| engine.cover().unwrap());
+        assert_eq!(leaks(&swap, &read, clients), [""; 0]);
+        assert_eq!(leaks(&cover, &read, clients), [""; 0]);
+    }
 }
 
 /// The trace of an engine that makes every `nth` probe of one kind where `plant` says.
@@ -167,4 +174,16 @@ fn planted_leaks_are_caught() {
     };
     assert!(caught(planted(&honest, true, 3, in_first_object)).contains(&"uneven partitions"));
     assert!(caught(planted(&honest, false, 3, in_first_object)).contains(&"uneven pages"));
+
+    // As if an id that was not found were looked for again.
+    let (mut events, mut earlier) = (honest.clone(), HashMap::<_, Vec<Event>>::new());
+    for event in &mut events {
+        let Some(page) = probe(event).filter(|probe| !probe.is_slot()) else { continue };
+        let earlier = earlier.entry(page.level).or_default();
+        if earlier.len() >= 40 && earlier.len() % 3 == 0 {
+            event.clone_from(&earlier[earlier.len() - 40]);
+        }
+        earlier.push(event.clone());
+    }
+    assert!(caught(events).contains(&"pages that come round"));
 }

@@ -56,22 +56,49 @@ pub fn repeated_slots(events: &[Event]) -> usize {
         .count()
 }
 
-/// Which of `bins` equal parts of its level each probe fell into: by the object, and by the place
-/// within the object. `None` where the level has too few for that.
-pub fn places(events: &[Event], bins: u64) -> Vec<(Probe, Option<u64>, Option<u64>)> {
-    let (mut objects, mut lens) = (HashMap::new(), HashMap::new());
+/// For each kind of object of each level, how many there are and how long each is.
+fn sizes(events: &[Event]) -> HashMap<String, (u64, u64)> {
+    let mut sizes = HashMap::new();
     for event in events {
         if let Event::Put(name, bytes) = event
             && let Some((level, number)) =
                 name.strip_prefix("level/").and_then(|it| it.rsplit_once('-'))
         {
-            let count = objects.entry(level.to_owned()).or_insert(0);
+            let (count, _) = sizes.entry(level.to_owned()).or_insert((0, bytes.len() as u64));
             *count = (number.parse::<u64>().unwrap() + 1).max(*count);
-            lens.insert(level.to_owned(), bytes.len() as u64);
         }
     }
+    sizes
+}
+
+/// By how many standard deviations a page is read again too often, at the worst distance.
+pub fn recurrence(events: &[Event], distances: usize) -> f64 {
+    let (sizes, mut levels) = (sizes(events), HashMap::<_, Vec<_>>::new());
+    for page in events.iter().filter_map(probe).filter(|probe| !probe.is_slot()) {
+        levels.entry(page.level.clone()).or_default().push(page);
+    }
+    let excess = |distance: usize| {
+        let (mut excess, mut variance) = (0.0, 0.0);
+        for (level, pages) in &levels {
+            let (objects, len) = sizes[level];
+            let chance = 1.0 / (objects * len / pages[0].len) as f64;
+            for (page, later) in pages.iter().zip(pages.iter().skip(distance)) {
+                excess += f64::from(page == later) - chance;
+                variance += chance * (1.0 - chance);
+            }
+        }
+        assert!(variance >= 10.0, "too few samples to tell");
+        excess / f64::sqrt(variance)
+    };
+    (1..=distances).map(excess).fold(0.0, f64::max)
+}
+
+/// Which of `bins` equal parts of its level each probe fell into: by the object, and by the place
+/// within the object. `None` where the level has too few for that.
+pub fn places(events: &[Event], bins: u64) -> Vec<(Probe, Option<u64>, Option<u64>)> {
+    let sizes = sizes(events);
     let place = |probe: Probe| {
-        let (objects, len) = (*objects.get(&probe.level)?, lens[&probe.level]);
+        let (objects, len) = *sizes.get(&probe.level)?;
         // Slots are counted from the object's end, since a manifest comes first.
         let (from_end, slots) = ((len - probe.offset) / probe.len - 1, len / probe.len);
         let by_object = (objects >= bins).then_some(probe.object * bins / objects);
