@@ -26,7 +26,7 @@ impl Vault {
         let writer = self.writer()?;
         writer.look(check)?;
         let edited = writer.files.begin(writer.seat()).and_then(|mut draft| {
-            edit(&mut draft)?;
+            edit(&mut draft).map_err(|error| draft.explain(error))?;
             draft.finish()
         });
         let (conflicts, committed) = writer.conclude(edited)?;

@@ -102,7 +102,8 @@ fn a_corrupt_block_costs_only_its_files_which_can_be_removed() {
             break;
         }
     }
-    assert!((1..5).contains(&lost.len()), "{lost:?}");
+    // Small files share a block.
+    assert!((1..expected.len()).contains(&lost.len()), "{lost:?}");
     device.fails("get tree out", 4, &format!("/tree/{}", lost[0]));
     expected.retain(|name, _| !lost.contains(name));
     assert!(device.files("out") == expected);

@@ -98,7 +98,7 @@ fn a_lost_header_costs_nothing() {
     with(&device, PASSPHRASE, "init").exits(1, "holds a vault");
     with(&device.peer(), PASSPHRASE, "ls").exits(0, "header/1 is missing");
     device.remove("vault/spare");
-    with(&device, PASSPHRASE, "init").exits(1, "slots");
+    with(&device, PASSPHRASE, "init").exits(1, "header is lost");
 
     let other = device.peer();
     with(&other, PASSPHRASE, "ls").exits(4, "recovery key");

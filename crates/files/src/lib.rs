@@ -38,5 +38,5 @@ pub use item::{Attributes, ContentVersion, Entry, Ino, Inode, Kind, MAX_FILE_SIZ
 pub use path::{MAX_DEPTH, MAX_NAME_LEN, VaultPath, check_depth, check_name};
 pub use root::WriterId;
 pub use shelf::Bytes;
-pub use view::{View, Xattrs, hidden_name};
+pub use view::{View, Xattrs};
 pub use walk::{Visit, Walk};

@@ -17,11 +17,6 @@ use crate::shelf::{Counter, Shelf, decode, malformed};
 /// No real name holds a zero byte, so hidden ones sort before this.
 pub(crate) const FIRST_SHOWN: &[u8] = &[1];
 
-/// A name in the top folder that no listing shows. It keeps a file that is removed but still open.
-pub fn hidden_name(ino: Ino) -> Vec<u8> {
-    format!("\0{ino}").into_bytes()
-}
-
 /// Extended attributes, sorted by name.
 pub type Xattrs = Vec<(Vec<u8>, Vec<u8>)>;
 
@@ -89,12 +84,15 @@ impl View {
         self.all_entries(dir, first.max(FIRST_SHOWN))
     }
 
-    /// The files that have a [`hidden_name`].
-    pub fn hidden(&self) -> Result<Vec<Ino>> {
+    /// The [hidden names](crate::Draft::hidden_name), each with its file.
+    pub fn hidden(&self) -> Result<Vec<(Vec<u8>, Ino)>> {
         let is_hidden = |entry: &Result<(Vec<u8>, Entry)>| {
             !entry.as_ref().is_ok_and(|(name, _)| &name[..] >= FIRST_SHOWN)
         };
-        self.all_entries(ROOT, b"").take_while(is_hidden).map(|entry| Ok(entry?.1.ino)).collect()
+        self.all_entries(ROOT, b"")
+            .take_while(is_hidden)
+            .map(|it| it.map(|(name, entry)| (name, entry.ino)))
+            .collect()
     }
 
     pub(crate) fn all_entries(

@@ -115,3 +115,36 @@ fn git_and_sqlite_work() {
     );
     mount.unmount();
 }
+
+#[test]
+#[ignore = "needs FUSE"]
+fn a_removed_file_that_is_open_outlasts_another_devices_mount() {
+    let one = Device::with(SMALL);
+    let (other, mount) = (one.teammate(), one.mount(""));
+    one.sh("seq 9999 > mnt/file; sync mnt/file");
+    let mut held = File::open(one.path("mnt/file")).unwrap();
+    one.sh("rm mnt/file; sync mnt");
+    let used = other.status("used_bytes");
+    other.mount("").unmount();
+    assert_eq!(other.status("used_bytes"), used);
+    let mut kept = String::new();
+    assert!(held.read_to_string(&mut kept).is_ok() && kept.lines().count() == 9999);
+    drop(held);
+    mount.unmount();
+    assert_ne!(other.status("used_bytes"), used);
+}
+
+#[test]
+#[ignore = "needs FUSE"]
+fn a_reader_whose_tree_is_freed_under_it_goes_on_in_the_newest() {
+    let one = Device::with(SMALL);
+    (0..300).for_each(|number| one.write(format!("tree/{number:0>100}"), ""));
+    one.ok("put tree");
+    let reader = one.teammate();
+    let mount = reader.mount("--read-only");
+    let listing = fs::read_dir(reader.path("mnt/tree")).unwrap();
+    one.sh("touch -d 2001-01-01 tree/*");
+    one.ok("put tree");
+    assert_eq!(listing.map(Result::unwrap).count(), 300);
+    mount.unmount();
+}

@@ -3,7 +3,7 @@
 //! It is on disk before the entry reads a slot. Else a crash and a rollback could make the device
 //! read that slot again, for another position.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use caligo_host::{DiskFile, unless_missing};
@@ -107,7 +107,7 @@ impl Anchors {
             .collect())
     }
 
-    fn read(&self, path: &PathBuf) -> Result<Option<Anchor>> {
+    fn read(&self, path: &Path) -> Result<Option<Anchor>> {
         let Some(bytes) =
             self.context.disk().read(path, COPIES * COPY_LEN).context(|| show_path(path))?
         else {

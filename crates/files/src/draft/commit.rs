@@ -68,7 +68,7 @@ impl Draft {
     }
 
     pub(crate) fn commit_as(&mut self, intent: Intent) -> Result<()> {
-        if !self.try_commit_as(intent)? {
+        if !self.try_commit_as(intent).map_err(|error| self.explain(error))? {
             fail!(NotNow, "another command changed the vault meanwhile; try again");
         }
         Ok(())

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use caligo_crypto::Digest;
+use caligo_crypto::{Digest, hex};
 use caligo_records::Limits;
 use caligo_report::Result;
 
@@ -15,6 +15,7 @@ use crate::btree::Diff;
 use crate::files::{Files, Space};
 use crate::item::Ino;
 use crate::key::Key;
+use crate::root::WriterId;
 use crate::view::View;
 
 /// What other writers' commits changed in a draft.
@@ -40,13 +41,21 @@ pub struct Room {
     pub for_data: u64,
 }
 
+fn device_suffix(writer: WriterId) -> String {
+    format!(" {}", hex(&writer.device))
+}
+
 impl Files {
-    /// Goes on from this writer's last mark, or starts from the newest tree if it left none.
+    /// The mark that this writer left last. Its seat must be one that no import uses.
+    pub fn last_mark(&self, writers: &dyn Writers) -> Result<Option<Digest>> {
+        let own = self.root()?.reservations.into_iter().find(|it| it.writer == writers.me());
+        Ok(own.and_then(|it| it.checkpoint).map(|it| it.job))
+    }
+
+    /// Goes on from `mark`, or starts from the newest tree.
     ///
     /// Dropping the draft keeps its mark. Only [`Draft::close`] ends it.
-    pub fn begin_lasting(&self, writers: Arc<dyn Writers>) -> Result<Draft> {
-        let own = self.root()?.reservations.into_iter().find(|it| it.writer == writers.me());
-        let mark = own.and_then(|it| it.checkpoint).map(|it| it.job);
+    pub fn begin_lasting(&self, writers: Arc<dyn Writers>, mark: Option<Digest>) -> Result<Draft> {
         let (mut draft, _) = self.resume(writers, mark)?;
         (draft.is_suspended, draft.pen.mark) = (true, mark);
         Ok(draft)
@@ -91,6 +100,34 @@ impl Draft {
     /// Commits under a new mark, unless there is something to [`merge`](Self::merge) first.
     pub fn try_commit(&mut self) -> Result<bool> {
         self.try_commit_as(Intent::Marked)
+    }
+
+    /// Lets go of its mark and of older trees without a commit, which others would have to take in.
+    /// `false` if it has changes, or there is something to [`merge`](Self::merge) first.
+    pub fn try_catch_up(&mut self) -> Result<bool> {
+        let ledger = self.files.known_root()?.ledger;
+        if ledger.tree != self.base || !self.view.tree.is(self.base) {
+            return Ok(false);
+        }
+        self.pen.move_base(ledger.generation)?;
+        self.view.generation = ledger.generation;
+        self.pen.sweep(&self.files.known_root()?).map(|()| true)
+    }
+
+    /// A name in the top folder that no listing shows. It keeps a file that is removed but still
+    /// open on this device.
+    pub fn hidden_name(&self, ino: Ino) -> Vec<u8> {
+        format!("\0{ino}{}", device_suffix(self.pen.me())).into_bytes()
+    }
+
+    /// The hidden names, but for those of other devices that are still at work.
+    pub fn unclaimed_hidden(&self) -> Result<Vec<(Vec<u8>, Ino)>> {
+        let writers = self.files.known_root()?.reservations.into_iter().map(|it| it.writer);
+        let others: Vec<_> =
+            writers.filter(|it| it.device != self.pen.me().device).map(device_suffix).collect();
+        let mut hidden = self.view.hidden()?;
+        hidden.retain(|(name, _)| !others.iter().any(|suffix| name.ends_with(suffix.as_bytes())));
+        Ok(hidden)
     }
 
     /// What is left for this draft.

@@ -46,6 +46,9 @@ struct Merge<'a> {
     base: View,
     mine: View,
     theirs: View,
+    /// Files that are removed while they are open. They count as deleted.
+    hidden_by_me: HashSet<Ino>,
+    hidden_by_them: HashSet<Ino>,
     removed: Vec<(Name, Entry)>,
     added: Vec<(Name, Entry)>,
     /// Files that I changed, and they changed or deleted.
@@ -60,6 +63,11 @@ impl Draft {
     pub(super) fn rebase(&mut self, theirs: Option<Top>) -> Result<()> {
         let mine = self.view.clone();
         let (base, their_view) = (mine.with_tree(self.base), mine.with_tree(theirs));
+        let hidden_in = |view: &View| -> Result<HashSet<_>> {
+            Ok(view.hidden()?.into_iter().map(|(_, ino)| ino).collect())
+        };
+        let (hidden_by_me, hidden_by_them) =
+            (hidden_in(&mine)?, &hidden_in(&their_view)? - &hidden_in(&base)?);
         self.view = their_view.clone();
         let (removed, added, contested, aliases, notable) = Default::default();
         let merge = Merge {
@@ -67,6 +75,8 @@ impl Draft {
             base,
             mine: mine.clone(),
             theirs: their_view,
+            hidden_by_me,
+            hidden_by_them,
             removed,
             added,
             contested,
@@ -136,9 +146,10 @@ impl Merge<'_> {
             return self.draft.set(Key::Inode(ino), &mine.nameless()).map(|()| true);
         };
         let (theirs, i_edited) = (self.theirs.find_inode(ino)?, mine.revision != base.revision);
-        let they_edited = theirs.is_none_or(|theirs| theirs.revision != base.revision);
+        let they_edited = theirs.is_none_or(|theirs| theirs.revision != base.revision)
+            || self.hidden_by_them.contains(&ino);
         if i_edited && they_edited && mine.kind != Kind::Dir {
-            self.contested.push(ino);
+            self.contested.extend((!self.hidden_by_me.contains(&ino)).then_some(ino));
             return Ok(false);
         }
         if theirs.is_some() {
@@ -191,6 +202,9 @@ impl Merge<'_> {
                 Some(inode) if inode.names > 0 && (kind == Kind::Dir || gone.contains(&ino)) => {
                     continue;
                 }
+                Some(_) if self.hidden_by_me.contains(&ino) && self.is_edited_by_them(ino)? => {
+                    continue;
+                }
                 Some(_) => {}
                 None if self.aliases.contains_key(&ino) => continue,
                 None => {
@@ -206,6 +220,12 @@ impl Merge<'_> {
         Ok(())
     }
 
+    /// Whether they changed the content of a file.
+    fn is_edited_by_them(&self, ino: Ino) -> Result<bool> {
+        let both = self.base.find_inode(ino)?.zip(self.theirs.find_inode(ino)?);
+        Ok(both.is_some_and(|(base, theirs)| base.revision != theirs.revision))
+    }
+
     /// The folder that stands for one of mine. It is brought back if they deleted it.
     fn ensure_dir(&mut self, dir: Ino) -> Result<Ino> {
         if !self.aliases.contains_key(&dir) && self.draft.view.find_inode(dir)?.is_none() {
@@ -219,7 +239,10 @@ impl Merge<'_> {
 
     fn keep_my_version(&mut self, ino: Ino) -> Result<()> {
         let is_deleted = self.theirs.find_inode(ino)?.is_none();
-        if !is_deleted && same_content(&self.mine, ino, &self.theirs, ino)? {
+        if !is_deleted
+            && !self.hidden_by_them.contains(&ino)
+            && same_content(&self.mine, ino, &self.theirs, ino)?
+        {
             return Ok(());
         }
         let copy = if is_deleted { ino } else { self.draft.pen.new_ino()? };

@@ -13,7 +13,7 @@ mod settle;
 use std::sync::Arc;
 
 use caligo_crypto::Digest;
-use caligo_report::{ErrorKind, Result};
+use caligo_report::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use crate::btree::Top;
@@ -87,6 +87,11 @@ impl Draft {
     /// The tree with the changes so far. New file data can be read once it is flushed.
     pub fn view(&self) -> &View {
         &self.view
+    }
+
+    /// Tells damage from data that others have freed, after this draft lost its place.
+    pub fn explain(&self, error: Error) -> Error {
+        self.pen.explain(error)
     }
 
     /// Hands the file data that was written to the engine.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use caligo_crypto::{Digest, random};
 use caligo_records::{Limits, NewRecord};
-use caligo_report::{Error, Result, error, fail};
+use caligo_report::{Error, ErrorKind, Result, error, fail};
 
 use crate::files::Files;
 use crate::item::Ino;
@@ -50,7 +50,7 @@ pub trait Writers: Send + Sync {
 pub struct Pen {
     files: Files,
     /// Keeps this writer's place for as long as it writes.
-    _writers: Arc<dyn Writers>,
+    writers: Arc<dyn Writers>,
     pub limits: Limits,
     token: [u8; 16],
     unused: Range<Counter>,
@@ -73,6 +73,13 @@ pub struct Pen {
 
 pub fn without(counters: &Counters, removed: &Counters) -> Counters {
     counters.iter().flat_map(|range| removed.gaps(range)).collect()
+}
+
+fn displaced() -> Error {
+    error!(
+        NotNow,
+        "this command was idle so long that another took its place; nothing was changed, so run it again"
+    )
 }
 
 fn take(next: &mut u64, count: u64) -> Range<u64> {
@@ -141,7 +148,7 @@ impl Pen {
         files.shelf.delete(&without(&inherited, &written))?;
         let pen = Self {
             files: files.clone(),
-            _writers: writers,
+            writers,
             limits: files.shelf.records.limits(),
             token,
             unused,
@@ -168,9 +175,11 @@ impl Pen {
         self.failure.clone().map_or(Ok(()), Err)?;
         let now = self.files.host.clock.now();
         let outcome = Root::update(&self.files.shelf, |root| {
-            let place = root.reservations.iter().position(|it| it.token == self.token).ok_or_else(|| {
-                error!(NotNow, "this command was idle so long that another took its place; nothing was changed, so run it again")
-            })?;
+            let place = root
+                .reservations
+                .iter()
+                .position(|it| it.token == self.token)
+                .ok_or_else(displaced)?;
             let mut mine = root.reservations.remove(place);
             (mine.expires, mine.counters) = (now + LEASE_SECONDS, self.held());
             root.swept = root.swept.max(self.swept);
@@ -181,6 +190,25 @@ impl Pen {
         self.renewed = now;
         // A swap that failed may have happened all the same.
         outcome.inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    pub fn me(&self) -> WriterId {
+        self.writers.me()
+    }
+
+    pub fn move_base(&mut self, generation: u64) -> Result<()> {
+        self.mark = None;
+        self.amend(|_, mine| {
+            (mine.base_generation, mine.checkpoint) = (generation, None);
+            Some(())
+        })
+        .map(drop)
+    }
+
+    /// Tells damage from data that others have freed since they took this writer's place.
+    pub fn explain(&self, error: Error) -> Error {
+        let is_displaced = || self.files.root().and_then(|_| self.is_revoked()) == Ok(true);
+        if error.kind() == ErrorKind::Damaged && is_displaced() { displaced() } else { error }
     }
 
     /// Whether another writer has taken its place, as far as is known.

@@ -210,7 +210,7 @@ impl Files {
             }
             // What filled the vault, or cannot be read, is not worth keeping.
             Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::Damaged) => {
-                Err(error)
+                Err(storing.draft.explain(error))
             }
             Err(error) => {
                 storing.draft.suspend();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use caligo_files::{Conflict, Draft, Presence};
+use caligo_files::{Conflict, Draft, Presence, ROOT};
 use caligo_report::{ErrorKind, Result};
 use caligo_testkit::{Dice, dice, noise, seeds};
 use rand::RngExt;
@@ -190,4 +190,36 @@ fn eight_threads_lose_no_file() {
     });
     assert_eq!(rig.contents().len(), 81);
     rig.assert_all_space_comes_back();
+}
+
+#[test]
+fn an_edit_beats_the_removal_of_an_open_file_in_either_order() {
+    let edit = |it: &mut Draft| write(it, "a/x.txt", "new");
+    let hide = |it: &mut Draft| {
+        let (ino, _) = it.detach(it.view().resolve(&path("a"))?.ino, b"x.txt")?;
+        it.attach(ROOT, &it.hidden_name(ino), ino)
+    };
+    for is_edit_first in [true, false] {
+        let rig = Rig::new(1 << 20);
+        rig.change(|draft| write(draft, "a/x.txt", "old"));
+        let mut drafts = [rig.begin(1), rig.begin(2)];
+        edit(&mut drafts[usize::from(!is_edit_first)]).unwrap();
+        hide(&mut drafts[usize::from(is_edit_first)]).unwrap();
+        let conflicts = drafts.map(|draft| draft.finish().unwrap());
+        assert_eq!(conflicts.concat(), [Conflict::Kept(path("a/x.txt"))]);
+        assert_eq!(rig.contents()["/a/x.txt"], Some(b"new".into()));
+        rig.assert_sound();
+    }
+}
+
+#[test]
+fn a_dismissed_writer_does_not_take_what_was_freed_for_damage() {
+    let rig = Rig::new(1 << 20);
+    rig.change(|draft| write(draft, "x", noise(0, 2 * BLOCK)));
+    let mut sleeper = rig.begin(1);
+    let ino = sleeper.view().resolve(&path("x")).unwrap().ino;
+    sleeper.write_block(ino, 0, noise(1, BLOCK)).unwrap();
+    drop(rig.files.begin(Arc::new(Seat(2, Presence::Dismissed))).unwrap());
+    rig.change(|draft| draft.remove(&path("x"), false));
+    assert_eq!(sleeper.finish().unwrap_err().kind(), ErrorKind::NotNow);
 }

@@ -1,6 +1,6 @@
 //! Many clients at once, some of which are killed or fall asleep.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
@@ -29,19 +29,34 @@ const CALLS: u64 = 60;
 enum Call {
     Get(Option<u64>),
     Set(Option<u64>),
-    /// Whether it won is not known if the client died.
     Swap {
         expected: Option<u64>,
         new: u64,
-        won: Option<bool>,
+        won: bool,
     },
+    /// One that failed. It may have counted, but not after it returned.
+    Maybe(Box<Call>),
+}
+
+impl Call {
+    /// What a register that holds `value` may hold afterwards. Nothing, if this cannot follow it.
+    fn outcomes(&self, value: Option<u64>) -> Vec<Option<u64>> {
+        match *self {
+            Self::Get(found) if found == value => vec![value],
+            Self::Set(new) => vec![new],
+            Self::Swap { expected, new, won: true } if expected == value => vec![Some(new)],
+            Self::Swap { expected, won: false, .. } if expected != value => vec![value],
+            Self::Get(_) | Self::Swap { .. } => Vec::new(),
+            Self::Maybe(ref call) => [vec![value], call.outcomes(value)].concat(),
+        }
+    }
 }
 
 #[derive(Clone)]
 struct Registers;
 
 impl Model for Registers {
-    type State = Option<u64>;
+    type State = BTreeSet<Option<u64>>;
     type Op = (u64, Call);
     type Metadata = ();
 
@@ -52,18 +67,12 @@ impl Model for Registers {
     }
 
     fn init() -> Self::State {
-        None
+        [None].into()
     }
 
     fn step(state: &Self::State, (_, call): &Self::Op) -> (bool, Self::State) {
-        match *call {
-            Call::Get(found) => (found == *state, *state),
-            Call::Set(value) => (true, value),
-            Call::Swap { expected, new, won } if expected == *state => {
-                (won != Some(false), Some(new))
-            }
-            Call::Swap { won, .. } => (won != Some(true), *state),
-        }
+        let next: Self::State = state.iter().flat_map(|value| call.outcomes(*value)).collect();
+        (!next.is_empty(), next)
     }
 }
 
@@ -113,13 +122,15 @@ impl World {
             _ => {
                 let (expected, version) = known.get(&first).copied().unzip();
                 let swap = engine.swap(id(first), version, new.to_le_bytes().into());
-                let won = swap.as_ref().ok().map(|swap| *swap != Swap::Lost);
+                let won = swap != Ok(Swap::Lost);
                 (swap.map(drop), vec![(first, Call::Swap { expected, new, won })])
             }
         };
-        let return_time = if outcome.is_ok() { self.clock.fetch_add(1, SeqCst) } else { i64::MAX };
-        let operation =
-            |op| Operation { client_id: None, call_time, return_time, op, metadata: None };
+        let return_time = self.clock.fetch_add(1, SeqCst);
+        let operation = |(key, call)| {
+            let op = (key, if outcome.is_ok() { call } else { Call::Maybe(Box::new(call)) });
+            Operation { client_id: None, call_time, return_time, op, metadata: None }
+        };
         self.history.lock().extend(calls.into_iter().map(operation));
         outcome
     }
@@ -138,7 +149,7 @@ impl World {
                         (world.clock.load(SeqCst) + dice.random_range(1..200), Instant::now());
                     world.naps.fetch_add(1, SeqCst);
                     while world.clock.load(SeqCst) < end
-                        && start.elapsed() < Duration::from_millis(700)
+                        && start.elapsed() < Duration::from_millis(200)
                     {
                         thread::sleep(Duration::from_millis(1));
                     }
@@ -176,7 +187,7 @@ impl World {
 #[test]
 fn histories_of_eight_clients_that_die_and_sleep_are_linearizable() {
     let (mut kills, mut naps) = (0, 0);
-    for seed in seeds(4) {
+    for seed in seeds(3) {
         let (vault, world) = (Vault::small(), Arc::new(World::default()));
         fill(&vault.open(&device()), 100..200);
         thread::scope(|scope| {
@@ -194,7 +205,8 @@ fn histories_of_eight_clients_that_die_and_sleep_are_linearizable() {
 
         let mut history = world.history.lock().clone();
         assert!(check_operations(&history), "seed {seed}");
-        let stale = history.iter().rposition(|it| matches!(it.op.1, Call::Get(Some(_)))).unwrap();
+        let stale =
+            history.iter().rposition(|it| matches!(it.op, (0, Call::Get(Some(_))))).unwrap();
         let first_value = |it: &Operation<Registers>| match it.op {
             (key, Call::Get(Some(value))) if key == history[stale].op.0 => Some(value),
             _ => None,

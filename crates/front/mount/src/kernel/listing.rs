@@ -79,7 +79,20 @@ impl State {
                 return Ok(());
             }
         }
-        let offset = offset.max(DOTS);
+        match self.list_entries(dir, handle, offset.max(DOTS), page) {
+            // An error waits for the next call, which has nothing on its page yet.
+            Err(_) if offset < DOTS => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    fn list_entries<P: Page>(
+        &mut self,
+        dir: Place,
+        handle: u64,
+        offset: u64,
+        page: &mut P,
+    ) -> Outcome<()> {
         let cursor = self.cursors.get(&handle).ok_or(Errno::EBADF)?;
         let last = offset
             .checked_sub(cursor.first)

@@ -147,7 +147,7 @@ impl Shared {
             if state.is_of_deleted_snapshot(id) {
                 return Err(Errno::ESTALE.into());
             }
-            state.plan_read(id, offset, len).and_then(fetch)
+            state.outrunning(|state| state.plan_read(id, offset, len).and_then(fetch))
         });
         let (Plan { range, ahead, .. }, blocks) = match fetched {
             Ok(fetched) => fetched,

@@ -54,9 +54,9 @@ fn check_supported(name: &[u8]) -> Outcome<()> {
 }
 
 impl Requests {
-    fn with<T>(&self, call: impl FnOnce(&mut State) -> Outcome<T>) -> Result<T, Errno> {
+    fn with<T>(&self, call: impl FnMut(&mut State) -> Outcome<T>) -> Result<T, Errno> {
         let mut state = self.0.state.lock();
-        let outcome = state.freshen().and_then(|()| call(&mut state));
+        let outcome = state.freshen().and_then(|()| state.outrunning(call));
         drop(state);
         outcome.map_err(|refusal| self.0.errno(refusal))
     }
@@ -69,7 +69,7 @@ impl Requests {
         }
     }
 
-    fn entry(&self, reply: ReplyEntry, call: impl FnOnce(&mut State) -> Outcome<Found>) {
+    fn entry(&self, reply: ReplyEntry, call: impl FnMut(&mut State) -> Outcome<Found>) {
         let _turn = self.0.crew.quick();
         match self.with(call) {
             Ok(Found { attr, attr_ttl, name_ttl }) => {
@@ -79,7 +79,12 @@ impl Requests {
         }
     }
 
-    fn attr(&self, reply: ReplyAttr, id: INodeNo, first: impl FnOnce(&mut State) -> Outcome<()>) {
+    fn attr(
+        &self,
+        reply: ReplyAttr,
+        id: INodeNo,
+        mut first: impl FnMut(&mut State) -> Outcome<()>,
+    ) {
         let _turn = self.0.crew.quick();
         match self.with(|state| first(state).and_then(|()| state.attr(id.0))) {
             Ok((ttl, attr)) => reply.attr(&ttl, &attr),
@@ -106,7 +111,7 @@ impl Requests {
         &self,
         reply: ReplyXattr,
         room: u32,
-        call: impl FnOnce(&mut State) -> Outcome<Vec<u8>>,
+        call: impl FnMut(&mut State) -> Outcome<Vec<u8>>,
     ) {
         let _turn = self.0.crew.quick();
         match self.with(call) {
@@ -404,7 +409,7 @@ impl Filesystem for Requests {
         let mode = FallocateFlags::from_bits_retain(mode as u32);
         let zeroes = mode.intersects(FallocateFlags::PUNCH_HOLE | FallocateFlags::ZERO_RANGE);
         let (range, grows) = (offset..offset.saturating_add(len), !mode.contains(FallocateFlags::KEEP_SIZE));
-        self.empty(reply, self.with(|state| state.allocate(id.0, range, zeroes, grows)));
+        self.empty(reply, self.with(|state| state.allocate(id.0, range.clone(), zeroes, grows)));
     }
 
     fn lseek(

@@ -25,6 +25,8 @@ pub const SNAPSHOTS: &[u8] = b".snapshots";
 /// How long the kernel may trust what it will be told about if it changes.
 const LONG: Duration = Duration::from_secs(3600);
 
+const MAX_CATCH_UPS: usize = 16;
+
 pub enum Tree {
     Writing(Box<Live>),
     /// The newest state that has arrived, or why there is none.
@@ -135,6 +137,28 @@ impl State {
                 taken => *view = taken.and_then(|_| self.files.view()),
             }
         }
+    }
+
+    /// Nothing keeps a read-only mount's tree from being freed. If it was, `call` gets the newest.
+    pub(super) fn outrunning<T>(
+        &mut self,
+        mut call: impl FnMut(&mut Self) -> Outcome<T>,
+    ) -> Outcome<T> {
+        for _ in 0..MAX_CATCH_UPS {
+            match (call(self), &mut self.tree) {
+                (Err(Refusal::Vault(error)), Tree::Following(_, Ok(view)))
+                    if error.kind() == ErrorKind::Damaged && self.reach == Reach::Shared =>
+                {
+                    let newest = self.files.view()?;
+                    if newest.is_same_as(view) {
+                        return Err(error.into());
+                    }
+                    *view = newest;
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+        Err(Errno::EAGAIN.into())
     }
 
     /// Moves a writing mount on to what other devices have committed.
@@ -277,7 +301,14 @@ impl State {
         let Tree::Writing(live) = &mut self.tree else { return Ok(None) };
         let (outcome, mut news) = (step(live), live.take_news());
         if let Some(before) = live.take_outdated_view() {
-            news.extend(changes_since(before, live.view(), self.nodes.present_inodes()));
+            for change in
+                Vec::from_iter(changes_since(before, live.view(), self.nodes.present_inodes()))
+            {
+                if let News::Replaced { ino, .. } = change {
+                    live.cut_off_holders(ino);
+                }
+                news.push(change);
+            }
         }
         if !news.is_empty() {
             self.pass_on(news);

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use caligo_files::{Ino, Merged, ROOT, View, hidden_name, same_content};
+use caligo_files::{Ino, Merged, ROOT, View, same_content};
 use caligo_host::DiskFile;
 use caligo_report::Result;
 
 use super::Live;
-use super::names::hide;
 use super::room::{Need, Promises};
+use crate::Reach;
 
 /// Something that another writer did, and that the kernel's caches do not know.
 #[derive(Debug, PartialEq, Eq)]
@@ -75,7 +75,7 @@ impl Live {
                 return self.draft.flush();
             }
         }
-        let committed = self.commit_all();
+        let committed = self.commit_all().map_err(|error| self.draft.explain(error));
         self.or_stop(committed)
     }
 
@@ -85,7 +85,9 @@ impl Live {
             if let Some(merged) = self.draft.merge()? {
                 self.take_in(merged)?;
             }
-            if self.draft.try_commit()? {
+            // Else two mounts would answer each other's commits for ever.
+            let only_follows = self.store.reach == Reach::Shared && self.changed_since.is_none();
+            if (only_follows && self.draft.try_catch_up()?) || self.draft.try_commit()? {
                 break;
             }
         }
@@ -119,7 +121,8 @@ impl Live {
             let (Some(old), new) = (before.find_inode(ino)?, self.view().find_inode(ino)?) else {
                 continue;
             };
-            if self.hidden.contains(&ino) && self.view().lookup(ROOT, &hidden_name(ino))?.is_none()
+            if self.hidden.contains(&ino)
+                && self.view().lookup(ROOT, &self.draft.hidden_name(ino))?.is_none()
             {
                 self.hidden.remove(&ino);
             }
@@ -165,7 +168,7 @@ impl Live {
             };
             self.draft.write_block(copy, number, bytes.to_vec())?;
         }
-        self.apply(hide(copy))?;
+        self.apply(self.hide(copy))?;
         self.hidden.insert(copy);
         self.opens.insert(copy, holders);
         Ok(Some(copy))

@@ -90,7 +90,12 @@ impl Live {
     /// Like [`open`](Self::open), but it leaves the log as it is.
     pub fn replay(store: Store, master: &MasterKey) -> Result<Self> {
         let had_log = Self::has_log(&*store.disk, &store.state_dir);
-        let draft = store.files.begin_lasting(store.seat.clone())?;
+        // Without a log there is nothing to go on from, and the seat may have been an import's.
+        let mark = match store.reach {
+            Reach::Local => store.files.last_mark(&*store.seat)?,
+            Reach::Shared => None,
+        };
+        let draft = store.files.begin_lasting(store.seat.clone(), mark)?;
         if had_log && draft.mark().is_none() {
             store.progress.notice(
                 "a mount crashed here, and the vault went on without it; its last few seconds of changes may be lost",

@@ -2,7 +2,6 @@
 
 use caligo_files::{
     Attributes, Entry, Ino, Inode, Kind, ROOT, Time, VaultPath, check_depth, check_name,
-    hidden_name,
 };
 use caligo_report::{Result, error, fail};
 
@@ -34,15 +33,15 @@ fn detach(dir: Ino, name: &[u8]) -> Change<'_> {
     Change::Detach { dir, name: name.into() }
 }
 
-pub(super) fn hide(ino: Ino) -> Change<'static> {
-    Change::Attach { dir: ROOT, name: hidden_name(ino).into(), ino }
-}
-
-fn unhide(ino: Ino) -> Change<'static> {
-    Change::Detach { dir: ROOT, name: hidden_name(ino).into() }
+fn unhide(name: Vec<u8>) -> Change<'static> {
+    Change::Detach { dir: ROOT, name: name.into() }
 }
 
 impl Live {
+    pub(super) fn hide(&self, ino: Ino) -> Change<'static> {
+        Change::Attach { dir: ROOT, name: self.draft.hidden_name(ino).into(), ino }
+    }
+
     fn entry(&self, dir: Ino, name: &[u8]) -> Result<Entry> {
         check_name(name)?;
         self.view().lookup(dir, name)?.ok_or_else(|| error!(NotFound, "no such name"))
@@ -95,7 +94,7 @@ impl Live {
             .extend(target.map(|target| Change::SetExtras(ino, vec![(Vec::new(), target.into())])));
         match name {
             Some(name) => changes.extend([attach(dir, name, ino), self.touch(dir, now)?]),
-            None => changes.push(hide(ino)),
+            None => changes.push(self.hide(ino)),
         }
         self.make(changes)?;
         self.hidden.extend(name.is_none().then_some(ino));
@@ -108,7 +107,7 @@ impl Live {
             vec![self.stamp(ino, now)?, self.touch(dir, now)?, attach(dir, name, ino)];
         self.check_free(dir, name)?;
         self.admit(Need::metadata(name.len()))?;
-        changes.extend(self.hidden.contains(&ino).then(|| unhide(ino)));
+        changes.extend(self.hidden.contains(&ino).then(|| unhide(self.draft.hidden_name(ino))));
         self.make(changes).map(|()| _ = self.hidden.remove(&ino))
     }
 
@@ -138,7 +137,7 @@ impl Live {
             self.view().extras(ino)?;
             self.view().blocks(ino, 0).try_for_each(|block| block.map(drop))?;
             changes.push(if self.opens.contains_key(&ino) {
-                hide(ino)
+                self.hide(ino)
             } else {
                 Change::Destroy(ino)
             });
@@ -254,19 +253,30 @@ impl Live {
         let left = self.opens.remove(&ino).unwrap_or(1) - 1;
         self.opens.extend((left > 0).then_some((ino, left)));
         if left == 0 && self.hidden.remove(&ino) {
-            self.drop_one_hidden(ino).map(|()| true)
+            self.drop_one_hidden(self.draft.hidden_name(ino), ino).map(|()| true)
         } else {
             Ok(false)
         }
     }
 
-    fn drop_one_hidden(&mut self, ino: Ino) -> Result<()> {
+    /// Forgets those who have a file open that they can no longer use, and tells the user.
+    pub fn cut_off_holders(&mut self, ino: Ino) {
+        if self.opens.remove(&ino).is_some() {
+            self.hidden.remove(&ino);
+            self.store.progress.notice("others took this mount's place while it was away, so a file that is open must be opened again");
+        }
+    }
+
+    fn drop_one_hidden(&mut self, name: Vec<u8>, ino: Ino) -> Result<()> {
         let is_last = self.view().inode(ino)?.names == 1;
-        self.make([unhide(ino)].into_iter().chain(is_last.then_some(Change::Destroy(ino))))
+        self.make([unhide(name)].into_iter().chain(is_last.then_some(Change::Destroy(ino))))
     }
 
     pub(super) fn drop_hidden(&mut self) -> Result<()> {
         self.hidden.clear();
-        self.view().hidden()?.into_iter().try_for_each(|ino| self.drop_one_hidden(ino))
+        self.draft
+            .unclaimed_hidden()?
+            .into_iter()
+            .try_for_each(|(name, ino)| self.drop_one_hidden(name, ino))
     }
 }

@@ -81,7 +81,7 @@ impl Live {
 
     /// There must be no changes.
     pub(super) fn start_over(&mut self) -> Result<()> {
-        let draft = self.store.files.begin_lasting(self.store.seat.clone())?;
+        let draft = self.store.files.begin_lasting(self.store.seat.clone(), None)?;
         self.promises = Promises::after_commit(draft.space()?);
         let before = std::mem::replace(&mut self.draft, draft).view().clone();
         self.sharing.outdated.get_or_insert(before);
