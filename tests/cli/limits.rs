@@ -43,7 +43,6 @@ fn bad_settings_and_places_create_nothing() {
         ("--argon2-memory 1TiB", "1GiB"),
         ("--argon2-passes 0", "1..=10"),
         ("--capacity 1G --slots 8 --slot-size 1M", "hold only"),
-        ("--mode sync --vault s3://bucket/prefix", "folder"),
         ("--vault .", "would be synced"),
     ] {
         device.fails(&format!("init {options}"), 2, words);

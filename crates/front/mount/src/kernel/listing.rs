@@ -173,7 +173,9 @@ impl Page for fuser::ReplyDirectoryPlus {
     ) -> bool {
         let nothing = Found::nothing(Default::default());
         let Found { attr, attr_ttl, name_ttl } = found.unwrap_or(&nothing);
-        let attr = fuser::FileAttr { kind, ..*attr };
+        // The C library skips number 0. The kernel lists the top folder's, and makes no node of it.
+        let ino = if found.is_some() { attr.ino } else { INodeNo::ROOT };
+        let attr = fuser::FileAttr { kind, ino, ..*attr };
         !self.add_with_ttls(
             INodeNo(number),
             offset,
