@@ -1,10 +1,13 @@
-//! What a remote vault costs, as `init`, `status` and `grow` tell it.
+//! What a vault across a network costs, as `init`, `status` and `grow` tell it.
 
 use caligo_remote::{Estimate, Settings};
 use caligo_report::size;
 use serde_json::{Value, json};
 
 const GIB: f64 = (1u64 << 30) as f64;
+
+pub const SPLIT_TRAFFIC: &str =
+    "each GiB read, written or deleted moves about 1.1 GiB down and 1.3 GiB up";
 
 pub struct Costs(Estimate);
 

@@ -31,6 +31,7 @@ pub fn vault_id(master: &MasterKey) -> VaultId {
 pub enum Mode {
     Sync(caligo_sync::Settings),
     Remote(caligo_remote::Settings),
+    Split(caligo_split::Settings),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +64,7 @@ impl Header {
         let checked = match self.mode {
             Mode::Sync(settings) => settings.check(),
             Mode::Remote(settings) => settings.check(),
+            Mode::Split(settings) => settings.check(),
         };
         checked.map_err(|cause| error!(Damaged, "is outside its limits: {cause}"))?;
         if self.keys.len() > MAX_KEYS || !(1..u64::MAX).contains(&self.number) {

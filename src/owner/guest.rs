@@ -72,7 +72,10 @@ impl Guest {
                 let _ = stream.shutdown(Shutdown::Both);
                 fail!(Interrupted, "stopped while waiting for the drip");
             }
-            if matches!(request, Request::Put(_)) && !self.has_waited.swap(true, Relaxed) {
+            if matches!(request, Request::Put(_))
+                && self.drip_time().is_some()
+                && !self.has_waited.swap(true, Relaxed)
+            {
                 self.progress.notice("waiting for the drip to make room in the journal; `caligo drip --catch-up` makes it at once");
             }
         }

@@ -3,6 +3,7 @@
 use caligo_records::{Records, Upkeep};
 use caligo_remote::RemoteEngine;
 use caligo_report::{Error, Result};
+use caligo_split::SplitEngine;
 use caligo_sync::SyncEngine;
 
 /// The defaults are those of an engine whose writes are in the store when they return.
@@ -32,6 +33,12 @@ pub trait Hosted: Records + Upkeep {
 }
 
 impl Hosted for RemoteEngine {}
+
+impl Hosted for SplitEngine {
+    fn catch_up(&self) -> Result<()> {
+        self.publish()
+    }
+}
 
 impl Hosted for SyncEngine {
     fn wait_for_room(&self) -> Result<()> {

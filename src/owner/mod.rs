@@ -53,11 +53,11 @@ pub fn claim(dir: &Path, master: &MasterKey, progress: &Arc<dyn Progress>) -> Re
         if progress.should_stop() || start.elapsed() > PATIENCE {
             fail!(
                 NotNow,
-                "another command on this device is writing the vault; try again when it has finished"
+                "another command on this device is using the vault; try again when it has finished"
             );
         }
         if start.elapsed() > QUIET_WAIT && !std::mem::replace(&mut has_told, true) {
-            progress.notice("waiting for another command that is writing the vault");
+            progress.notice("waiting for another command that is using the vault");
         }
         std::thread::sleep(POLL);
     }

@@ -65,8 +65,10 @@ impl From<Damage> for Problem {
 impl Vault {
     /// Reads and verifies every byte, and changes nothing.
     pub(crate) fn check(&self) -> Result<CheckReport> {
-        if let Mode::Remote(settings) = self.header.mode {
-            return self.check_remote(settings);
+        match self.header.mode {
+            Mode::Remote(settings) => return self.check_remote(settings),
+            Mode::Split(settings) => return self.check_split(settings),
+            Mode::Sync(_) => {}
         }
         let Reader { engine, files } = self.quiet_reader()?;
         let (findings, mut tree) = (engine.check()?, files.check());
@@ -116,8 +118,10 @@ impl Vault {
     }
 
     pub(crate) fn repair(&self, repair: Repair) -> Result<Repaired> {
-        if let Mode::Remote(settings) = self.header.mode {
-            return self.repair_remote(settings, repair);
+        match self.header.mode {
+            Mode::Remote(settings) => return self.repair_remote(settings, repair),
+            Mode::Split(settings) => return self.repair_split(settings, repair),
+            Mode::Sync(_) => {}
         }
         let (writer, mut done) = (self.claim()?, Repaired::default());
         let engine = writer.alone("a repair")?;
@@ -168,6 +172,9 @@ impl Vault {
 
     /// Makes this device the writer, and says what that gave up. `None` if it was the writer.
     pub(crate) fn take_over(&self, how: Takeover) -> Result<Option<Vec<String>>> {
+        if let Mode::Split(settings) = self.header.mode {
+            return self.take_over_split(settings, how);
+        }
         let writer = self.claim()?;
         let Route::Own(engine, _) = &writer.route else { return Ok(None) };
         let was_writer = engine.status().is_writer;

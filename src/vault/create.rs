@@ -4,7 +4,7 @@ use caligo_crypto::MasterKey;
 use caligo_host::{Clock, Disk, RealDisk, SystemClock};
 use caligo_remote::RemoteEngine;
 use caligo_report::{Context, Result, fail, show_path};
-use caligo_store::check_put_if_absent;
+use caligo_store::{Location, check_put_if_absent};
 use caligo_sync::{SyncEngine, Wishes};
 
 use super::open::OWN_FOLDERS;
@@ -41,6 +41,25 @@ impl Locked {
         let has_sync_wishes =
             slots.or(slot_size).or(drip_rate).is_some() || drip_time.or(grace).is_some();
         match (mode, folder_of(location)) {
+            _ if matches!(location, Location::Split(_)) => {
+                if mode.is_some_and(|mode| mode != super::Mode::Split)
+                    || has_sync_wishes
+                    || period.is_some()
+                {
+                    fail!(
+                        Invalid,
+                        "two servers make a vault in split mode, which takes only `--capacity` and `--block-size`"
+                    );
+                }
+                caligo_split::Settings::choose(&caligo_split::Wishes { capacity, block_size })
+                    .map(Mode::Split)
+            }
+            (Some(super::Mode::Split), _) => {
+                fail!(
+                    Invalid,
+                    "a split vault needs two servers; join the lines that their `caligo serve split` printed with a comma"
+                )
+            }
             (Some(super::Mode::Sync), None) => {
                 fail!(Invalid, "a sync vault lives in a folder; use `--mode remote` for {location}")
             }
@@ -109,6 +128,7 @@ impl Locked {
                 check_put_if_absent(&**store).context(|| &vault.location)?;
                 RemoteEngine::create(&**store, master, settings).context(|| &vault.location)?;
             }
+            Mode::Split(settings) => vault.create_split(settings)?,
         }
         Copies::append(&**store, &vault.header, master).context(|| &vault.location)?;
         vault.remember_header();

@@ -31,7 +31,7 @@ impl Vault {
         let only_bursts = drip.catch_up && drip.limit.epochs.is_none();
         let epochs = match &writer.route {
             Route::Through(guest) if only_bursts => guest.catch_up().map(|()| 0)?,
-            Route::Through(_) | Route::Shared { .. } => {
+            Route::Through(_) | Route::Shared { .. } | Route::Split(_) => {
                 fail!(NotNow, "a drip or a mount is running for this vault already")
             }
             Route::Own(engine, _) if only_bursts => engine.publish().map(|()| 0)?,

@@ -66,7 +66,7 @@ impl Vault {
 
     /// Two devices that wrote headers into a synced folder at once would lose each other's keys.
     pub(crate) fn check_may_change_keys(&self) -> Result<()> {
-        if self.is_unmoved_default()? || matches!(self.header.mode, Mode::Remote(_)) {
+        if self.is_unmoved_default()? || !matches!(self.header.mode, Mode::Sync(_)) {
             return Ok(());
         }
         self.quiet_reader()?.engine.check_is_writer()

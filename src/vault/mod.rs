@@ -7,6 +7,7 @@ mod check;
 mod copy;
 mod create;
 mod default;
+mod distant;
 mod drip;
 mod edit;
 mod keys;
@@ -16,6 +17,7 @@ mod options;
 mod overlay;
 mod remote;
 mod session;
+mod split;
 mod status;
 mod transfer;
 
@@ -63,7 +65,8 @@ pub struct Vault {
 impl Vault {
     /// Creates a vault at `location`, with the usual [`Options`].
     ///
-    /// A location is a folder, `s3://BUCKET/PREFIX`, or the line that `caligo serve store` prints.
+    /// A location is a folder, `s3://BUCKET/PREFIX`, the line that `caligo serve store` prints, or
+    /// the lines of two `caligo serve split`, joined by a comma.
     pub fn create(location: impl AsRef<Path>, passphrase: &str) -> Result<Self> {
         Options::new().create(location, passphrase)
     }

@@ -74,11 +74,20 @@ impl Vault {
     ) -> Result<Committed> {
         self.check_mountpoint(dir)?;
         let mountpoint = Mountpoint::prepare(dir)?;
-        if let Mode::Remote(settings) = self.header.mode {
-            let manner = (matches!(how, Mounting::ReadOnly), allow_other);
-            return self
-                .mount_remote(settings, mountpoint, manner, on_start)
-                .map(|()| Committed::default());
+        let (manner, nothing_pending) =
+            ((matches!(how, Mounting::ReadOnly), allow_other), |()| Committed::default());
+        match self.header.mode {
+            Mode::Remote(settings) => {
+                return self
+                    .mount_remote(settings, mountpoint, manner, on_start)
+                    .map(nothing_pending);
+            }
+            Mode::Split(settings) => {
+                return self
+                    .mount_split(settings, mountpoint, manner, on_start)
+                    .map(nothing_pending);
+            }
+            Mode::Sync(_) => {}
         }
         let (path, user) = (mountpoint.path().to_owned(), self.options.progress.clone());
         let progress =

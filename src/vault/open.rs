@@ -9,6 +9,7 @@ use caligo_report::{Context, Error, Result, error, fail, show_path};
 use caligo_store::{Connecting, FolderStore, Location, Store};
 use caligo_sync::{LANE, holds_slots};
 
+use super::split::sides_of;
 use super::{Options, Vault, folder_of};
 use crate::header::{Copies, FOLDERS, Header, KeyId, MAX_LEN, Mode, VaultId, vault_id};
 use crate::home::{Home, resolved};
@@ -36,7 +37,10 @@ pub(super) fn open_store(location: &Location, connecting: &Connecting) -> Result
 }
 
 /// The mode of the vault that `master` opens, from the engine's own data.
-fn find_mode(store: &dyn Store, master: &MasterKey) -> Result<Option<Mode>> {
+fn find_mode(location: &Location, store: &dyn Store, master: &MasterKey) -> Result<Option<Mode>> {
+    if let Some(sides) = sides_of(location) {
+        return Ok(caligo_split::find_settings(&sides.concat(), master)?.map(Mode::Split));
+    }
     match caligo_remote::find_settings(store, master)? {
         Some(settings) => Ok(Some(Mode::Remote(settings))),
         None => Ok(caligo_sync::find_settings(store, master)?.map(Mode::Sync)),
@@ -77,8 +81,10 @@ impl Locked {
         }
         let store = open_store(&location, &options.connecting())?;
         let copies = Copies::read(&*store).context(|| &location)?;
-        let holds_data =
-            || Ok::<_, Error>(holds_slots(&*store)? || caligo_remote::holds_log(&*store)?);
+        let holds_data = || match sides_of(&location) {
+            Some(sides) => caligo_split::holds_head(&sides.concat()),
+            None => Ok(holds_slots(&*store)? || caligo_remote::holds_log(&*store)?),
+        };
         let is_headless = copies.is_empty() && holds_data().context(|| &location)?;
         Ok(Self { location, store, home, options: options.clone(), copies, is_headless })
     }
@@ -108,17 +114,23 @@ impl Locked {
         };
         if !vaults.contains(&vault_id(&master))
             && let Some(bytes) = remembered_header(&self.home, vault_id(&master))
-            && find_mode(&*store, &master)?.is_some()
+            && find_mode(&self.location, &*store, &master)?.is_some()
         {
             self.copies.add_remembered(&bytes);
         }
         let header = match self.copies.newest(&master) {
             Some(header) => header.clone(),
             None => {
-                let mode = find_mode(&*store, &master)?.ok_or_else(|| match opened_by {
-                    Some(_) => error!(Damaged, "the vault's header was altered"),
-                    None => error!(WrongPassphrase, "this recovery key is not that of the vault"),
-                })?;
+                let mode =
+                    find_mode(&self.location, &*store, &master)?.ok_or_else(
+                        || match opened_by {
+                            Some(_) => error!(Damaged, "the vault's header was altered"),
+                            None => error!(
+                                WrongPassphrase,
+                                "this recovery key is not that of the vault"
+                            ),
+                        },
+                    )?;
                 Header { number: 0, vault: vault_id(&master), mode, keys: Vec::new() }
             }
         };
@@ -145,7 +157,7 @@ impl Locked {
         let (mut opened, is_mixed) = (None, self.copies.vaults().len() > 1);
         for (master, id) in self.copies.unlock(passphrase) {
             // One copy may be another vault's, under the same passphrase.
-            if !is_mixed || find_mode(store, &master)?.is_some() {
+            if !is_mixed || find_mode(&self.location, store, &master)?.is_some() {
                 return Ok((master, id));
             }
             opened.get_or_insert((master, id));
@@ -169,6 +181,20 @@ impl Locked {
         opened_by: Option<KeyId>,
     ) -> Result<Vault> {
         let Self { location, mut store, home, options, .. } = self;
+        match (header.mode, &location) {
+            (Mode::Split(_), Location::Split(_))
+            | (
+                Mode::Sync(_) | Mode::Remote(_),
+                Location::Folder(_) | Location::S3 { .. } | Location::Server(_),
+            ) => {}
+            (Mode::Split(_), _) => fail!(
+                Invalid,
+                "{location} is one side of a split vault; name both, joined by a comma"
+            ),
+            _ => {
+                fail!(Invalid, "the vault in {location} is not a split vault; name its one server")
+            }
+        }
         if let Mode::Sync(_) = header.mode {
             let Some(folder) = folder_of(&location) else {
                 fail!(

@@ -21,6 +21,9 @@ pub enum Mode {
     /// On storage that sees every request, shared by any number of devices. It hides which blocks
     /// are read or written.
     Remote,
+    /// On two servers that do not work together, for one device at a time. It hides the same, at
+    /// little more than twice plain traffic.
+    Split,
 }
 
 /// How to create or open a [`Vault`].
@@ -90,7 +93,8 @@ impl Options {
         self
     }
 
-    /// The mode of a new vault. The usual is [`Mode::Sync`] in a folder, and else [`Mode::Remote`].
+    /// The mode of a new vault. The usual is [`Mode::Sync`] in a folder, [`Mode::Split`] on two
+    /// servers, and else [`Mode::Remote`].
     pub fn mode(self, mode: Mode) -> Self {
         Self { mode: Some(mode), ..self }
     }

@@ -10,6 +10,7 @@ use caligo_sync::{Access, Device, Pace, Reading, SyncEngine};
 use parking_lot::Mutex;
 
 use super::remote::{Client, Seat};
+use super::split::Turn;
 use super::{Committed, Vault};
 use crate::header::Mode;
 use crate::owner::{Claim, Guest, Ownership, claim};
@@ -36,6 +37,7 @@ pub enum Route {
         seat: Arc<Seat>,
         mount: Option<Guest>,
     },
+    Split(Turn),
 }
 
 impl Vault {
@@ -78,7 +80,7 @@ impl Vault {
         let writer = self.claim()?;
         match &writer.route {
             Route::Through(guest) => guest.settle(),
-            Route::Shared { .. } => Ok(()),
+            Route::Shared { .. } | Route::Split(_) => Ok(()),
             Route::Own(engine, _) if engine.check_is_writer().is_err() => Err(error!(
                 NotAllowed,
                 "another device has taken over; `caligo get --unpublished` reads them"
@@ -111,8 +113,10 @@ impl Vault {
 
     /// Runs `read` on the newest state, and passes on what the engine has to say about that state.
     pub(super) fn reading<T>(&self, read: impl FnOnce(&Files) -> Result<T>) -> Result<T> {
-        if let Mode::Remote(settings) = self.header.mode {
-            return self.remote_reading(settings, read);
+        match self.header.mode {
+            Mode::Remote(settings) => return self.remote_reading(settings, read),
+            Mode::Split(settings) => return self.split_reading(settings, read),
+            Mode::Sync(_) => {}
         }
         let Reader { engine, files } = self.quiet_reader()?;
         let outcome = read(&files);
@@ -127,8 +131,10 @@ impl Vault {
 
     /// For upkeep, which must also work when writing does not.
     pub(super) fn claim(&self) -> Result<Writer> {
-        if let Mode::Remote(settings) = self.header.mode {
-            return self.remote_writer(settings);
+        match self.header.mode {
+            Mode::Remote(settings) => return self.remote_writer(settings),
+            Mode::Split(settings) => return self.split_writer(settings),
+            Mode::Sync(_) => {}
         }
         // Its index is as large as the one about to be built.
         self.reading.lock().take();
@@ -161,7 +167,7 @@ impl Vault {
         let writer = self.claim()?;
         match &writer.route {
             Route::Through(guest) => guest.check_writable().and_then(|()| guest.settle())?,
-            Route::Shared { .. } => {}
+            Route::Shared { .. } | Route::Split(_) => {}
             Route::Own(engine, _) => {
                 // No other device has a default vault that was never moved. This one lost its state.
                 if self.is_unmoved_default()? && !engine.status().is_writer {
@@ -182,6 +188,7 @@ impl Writer {
             Route::Own(_, ownership) => ownership.clone(),
             Route::Through(guest) => guest.clone(),
             Route::Shared { seat, .. } => seat.clone(),
+            Route::Split(turn) => turn.seat.clone(),
         }
     }
 
@@ -190,6 +197,7 @@ impl Writer {
             Route::Own(engine, _) => &**engine,
             Route::Through(guest) => &**guest,
             Route::Shared { client, .. } => &*client.engine,
+            Route::Split(turn) => &*turn.records,
         }
     }
 
@@ -197,6 +205,7 @@ impl Writer {
     pub fn look<T>(&self, read: impl FnOnce(&Files) -> Result<T>) -> Result<T> {
         match &self.route {
             Route::Shared { seat, .. } => self.files.pinned(&**seat, read),
+            Route::Split(turn) => turn.look(&self.files, read),
             Route::Own(..) | Route::Through(_) => read(&self.files),
         }
     }
@@ -209,7 +218,9 @@ impl Writer {
     pub fn alone(&self, work: &str) -> Result<&SyncEngine> {
         match &self.route {
             Route::Own(engine, _) => Ok(engine),
-            Route::Shared { .. } => Err(error!(Invalid, "only a vault in sync mode allows {work}")),
+            Route::Shared { .. } | Route::Split(_) => {
+                Err(error!(Invalid, "only a vault in sync mode allows {work}"))
+            }
             Route::Through(_) => Err(error!(
                 NotNow,
                 "a drip or a mount is running for this vault; stop it before {work}"
@@ -222,6 +233,7 @@ impl Writer {
             Route::Own(engine, _) => engine.grow(capacity),
             Route::Through(guest) => guest.grow(capacity),
             Route::Shared { client, .. } => client.engine.grow(capacity),
+            Route::Split(turn) => turn.alone("growing it")?.grow(capacity),
         }
     }
 
@@ -234,6 +246,7 @@ impl Writer {
                 client.pay()
             }
             Route::Through(guest) => guest.settle(),
+            Route::Split(turn) => turn.end(),
         }
     }
 
@@ -245,6 +258,9 @@ impl Writer {
             self.records().publish().map_err(|cause| self.unpublished(cause))?;
         } else {
             self.flush()?;
+        }
+        if let Route::Split(_) = self.route {
+            return Ok((done, Committed::default()));
         }
         Ok((done, Committed { pending_bytes: self.records().usage()?.pending }))
     }

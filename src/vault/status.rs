@@ -26,6 +26,7 @@ pub struct Status {
 pub enum EngineStatus {
     Sync(SyncStatus),
     Remote(caligo_remote::Status),
+    Split(caligo_split::Settings),
 }
 
 pub struct SyncStatus {
@@ -51,7 +52,7 @@ impl Status {
     pub fn returning_bytes(&self) -> u64 {
         let in_slots = match &self.engine {
             EngineStatus::Sync(sync) => sync.engine.returning_bytes,
-            EngineStatus::Remote(_) => 0,
+            EngineStatus::Remote(_) | EngineStatus::Split(_) => 0,
         };
         in_slots + self.space.as_ref().map_or(0, |space| space.returning)
     }
@@ -60,6 +61,9 @@ impl Status {
 impl Vault {
     pub(crate) fn status(&self) -> Result<Status> {
         let location = self.location.clone();
+        if let Mode::Split(settings) = self.header.mode {
+            return self.split_status(settings);
+        }
         if let Mode::Remote(settings) = self.header.mode {
             let engine = &self.client(settings)?.engine;
             let space = self.reading(Files::space);

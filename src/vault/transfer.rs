@@ -79,7 +79,7 @@ impl Vault {
             let plan = files.plan(&local, &import, None)?;
             match writer.route {
                 _ if !plan.changes_anything() => Ok(plan),
-                Route::Shared { .. } => files.check_room(&plan).map(|()| plan),
+                Route::Shared { .. } | Route::Split(_) => files.check_room(&plan).map(|()| plan),
                 _ => self.make_room(&writer, &plan, 0).map(|()| plan),
             }
         })?;

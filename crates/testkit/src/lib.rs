@@ -8,7 +8,9 @@ mod local_server;
 mod memory_records;
 mod minio;
 mod mock_s3;
+mod plug;
 pub mod records_suite;
+mod statistics;
 pub mod store_suite;
 
 use rand::rngs::ChaCha8Rng;
@@ -22,6 +24,8 @@ pub use local_server::LocalServer;
 pub use memory_records::MemoryRecords;
 pub use minio::Minio;
 pub use mock_s3::{MockS3, Mood};
+pub use plug::Plug;
+pub use statistics::unevenness;
 
 /// The generator behind every seeded test.
 pub type Dice = ChaCha8Rng;

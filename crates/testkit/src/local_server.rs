@@ -3,6 +3,7 @@
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
+use caligo_report::Result;
 use caligo_store::{Address, Connecting, Location, Serving, Store, StoreServer};
 use caligo_wire::Identity;
 
@@ -21,10 +22,18 @@ impl LocalServer {
 
     /// Serves with chosen settings.
     pub fn start_with(serving: Serving) -> Self {
+        Self::start_as(serving, Serving::start)
+    }
+
+    /// Another kind of server.
+    pub fn start_as(
+        serving: Serving,
+        start: fn(Serving, TcpListener) -> Result<StoreServer>,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let socket = listener.local_addr().unwrap();
         let address = serving.identity().address("127.0.0.1", socket.port()).unwrap();
-        Self { address, socket, _server: serving.start(listener).unwrap() }
+        Self { address, socket, _server: start(serving, listener).unwrap() }
     }
 
     /// Its address, with the pin and the credential.

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
 use crate::cli::arguments::{self, Cost};
-use crate::cli::costs::Costs;
+use crate::cli::costs::{Costs, SPLIT_TRAFFIC};
 use crate::cli::output::{merged, set_location, span};
 use crate::cli::session::Session;
 use crate::header;
@@ -18,13 +18,13 @@ use crate::vault::{DefaultVault, Locked, Vault};
 /// Create a vault
 #[derive(Args)]
 pub struct Init {
-    /// Where the vault lives, and what it hides [default: sync in a folder, else remote]
+    /// Where the vault lives, and what it hides [default: sync in a folder, split on two servers, else remote]
     #[arg(long, value_enum)]
     mode: Option<Mode>,
     /// What the vault can store [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = arguments::size)]
     capacity: Option<u64>,
-    /// The unit in which changes to a file are found and stored [default: up to 256KiB; remote: 16KiB]
+    /// The unit in which changes to a file are found and stored [default: up to 256KiB; remote, split: from 16KiB]
     #[arg(long, value_name = "SIZE", value_parser = arguments::size)]
     block_size: Option<u64>,
     /// How many files the folder grows to [default: as the capacity needs]
@@ -56,6 +56,8 @@ enum Mode {
     Sync,
     /// S3, `caligo serve store` or a network disk, for a team. It hides which blocks are read or written
     Remote,
+    /// Two `caligo serve split` at different providers, for a thin link. It hides the same
+    Split,
 }
 
 impl Init {
@@ -79,6 +81,7 @@ impl Init {
         options.mode = mode.map(|mode| match mode {
             Mode::Sync => crate::Mode::Sync,
             Mode::Remote => crate::Mode::Remote,
+            Mode::Split => crate::Mode::Split,
         });
         let (vault, next) = match session.named_vault()? {
             Some(location) => {
@@ -88,13 +91,13 @@ impl Init {
                     locked.create(&session.global.passphrase().get_new()?, Default::default())?;
                 let named = match vault.location() {
                     // Its line holds a credential.
-                    Location::Server(_) => "LOCATION".into(),
+                    Location::Server(_) | Location::Split(_) => "LOCATION".into(),
                     _ => quoted(&show_path(&location)),
                 };
                 (vault, format!("Next: caligo --vault {named} put FOLDER"))
             }
-            None if matches!(mode, Some(Mode::Remote)) => {
-                fail!(Invalid, "name the place for a remote vault with --vault or CALIGO_VAULT")
+            None if matches!(mode, Some(Mode::Remote | Mode::Split)) => {
+                fail!(Invalid, "name the place for this vault with --vault or CALIGO_VAULT")
             }
             None => {
                 let default = DefaultVault::find(&session.options)?;
@@ -108,6 +111,7 @@ impl Init {
         let (mut json, about) = match vault.mode() {
             header::Mode::Sync(settings) => about_sync(settings),
             header::Mode::Remote(settings) => about_remote(settings, vault.location()),
+            header::Mode::Split(settings) => about_split(settings),
         };
         json["recovery_key"] = vault.recovery_key().into();
         set_location(&mut json, vault.location());
@@ -166,7 +170,7 @@ fn about_remote(settings: caligo_remote::Settings, location: &Location) -> (Valu
         Location::S3 { .. } => {
             "\nBeware   A bucket with versioning keeps, and bills, all that is uploaded."
         }
-        Location::Server(_) => "",
+        Location::Server(_) | Location::Split(_) => "",
     };
     let text = format!(
         "Space    It stores {}, in blocks of {}. The store comes to hold up to {}.\n\
@@ -183,6 +187,28 @@ fn about_remote(settings: caligo_remote::Settings, location: &Location) -> (Valu
         costs.requests(),
     );
     (merged(json, costs.to_json()), text)
+}
+
+fn about_split(settings: caligo_split::Settings) -> (Value, String) {
+    let capacity = settings.limits().capacity;
+    let json = json!({
+        "mode": "split",
+        "capacity_bytes": capacity,
+        "block_size_bytes": settings.block_size,
+        "most_stored_bytes": settings.most_stored_bytes(),
+    });
+    let text = format!(
+        "Space    It stores {}, in blocks of {}. The two sides together come to hold up to {}.\n\
+         Traffic  In the long run, {SPLIT_TRAFFIC}.\n\
+         Hidden   Contents, names, which blocks are accessed, and whether each is read or written.\n\
+         Leaks    The vault's size and settings, and how many blocks are accessed when.\n\
+         Beware   If the two sides share what they see, they learn which blocks you access, though\n         \
+         not what those hold. Each side has half of your data, and neither is a backup.",
+        size(capacity),
+        size(settings.block_size.into()),
+        size(settings.most_stored_bytes()),
+    );
+    (json, text)
 }
 
 pub fn about_recovery_key(vault: &Vault) -> String {

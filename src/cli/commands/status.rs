@@ -6,7 +6,7 @@ use caligo_sync::Reading;
 use clap::Args;
 use serde_json::{Value, json};
 
-use crate::cli::costs::Costs;
+use crate::cli::costs::{Costs, SPLIT_TRAFFIC};
 use crate::cli::output::{merged, set_location, span};
 use crate::cli::session::Session;
 use crate::vault::{self, EngineStatus, SyncStatus};
@@ -47,6 +47,24 @@ impl Status {
                     json,
                     rows,
                 )
+            }
+            EngineStatus::Split(settings) => {
+                let json = json!({ "block_size_bytes": settings.block_size, "most_stored_bytes": settings.most_stored_bytes() });
+                let rows = vec![
+                    (
+                        "Pending",
+                        format!(
+                            "{} written since the last checkpoint, and lost if this device is",
+                            size(status.pending_bytes)
+                        ),
+                    ),
+                    (
+                        "Servers",
+                        format!("hold up to {} together", size(settings.most_stored_bytes())),
+                    ),
+                    ("Traffic", SPLIT_TRAFFIC.into()),
+                ];
+                ("split", format!("blocks of {}", size(settings.block_size.into())), json, rows)
             }
         };
         let mut rows = vec![

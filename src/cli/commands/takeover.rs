@@ -10,7 +10,8 @@ use crate::header::Mode;
 
 /// Make this device the vault's writer
 ///
-/// Stop writing on the last one first, and let the folder finish syncing.
+/// Stop writing on the last one first, and let the folder finish syncing. A split vault needs this
+/// only if a device was lost while it had the vault open; it is then rebuilt from its last checkpoint.
 #[derive(Args)]
 pub struct Takeover {
     /// If the last writer's work will never arrive, go back to the newest state that is whole. In a

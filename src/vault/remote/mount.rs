@@ -1,51 +1,19 @@
 //! A remote vault as a folder, beside any number of other writers.
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use caligo_host::RealDisk;
-use caligo_mount::{Arrivals, FRESH_FOR, Live, Mount, Mountpoint, Reach, Source, Store};
+use caligo_mount::{Live, Mount, Mountpoint, Reach, Source, Store};
 use caligo_remote::Settings;
-use caligo_report::{Progress, Result, fail};
+use caligo_report::Result;
 use caligo_store::Connecting;
-use parking_lot::Mutex;
 
 use super::Vault;
 use crate::owner::{Claim, Host, Seats, claim};
 use crate::vault::backing::Unjournaled;
+use crate::vault::distant::{Lingering, OnDemand, mounted_already};
 use crate::vault::open::open_store;
-
-/// How long a mount that is told to stop goes on trying to commit.
-const LAST_COMMIT: Duration = Duration::from_secs(120);
-
-/// A signal ends the mount, and must not also end its last commit.
-struct Lingering {
-    user: Arc<dyn Progress>,
-    told_at: OnceLock<Instant>,
-}
-
-impl Progress for Lingering {
-    fn notice(&self, message: &str) {
-        self.user.notice(message);
-    }
-
-    fn should_stop(&self) -> bool {
-        self.user.should_stop() && self.told_at.get_or_init(Instant::now).elapsed() > LAST_COMMIT
-    }
-}
-
-/// Only an access can tell what has changed, so one is made when a program asks, and no oftener.
-#[derive(Default)]
-struct OnDemand(Mutex<Option<Instant>>);
-
-impl Arrivals for OnDemand {
-    fn take_in(&self) -> Result<bool> {
-        let mut last_look = self.0.lock();
-        let is_due = last_look.is_none_or(|time| time.elapsed() >= FRESH_FOR);
-        Ok(is_due.then(|| last_look.replace(Instant::now())).is_some())
-    }
-}
 
 impl Vault {
     pub(in crate::vault) fn mount_remote(
@@ -57,7 +25,7 @@ impl Vault {
     ) -> Result<()> {
         let (path, user, state_dir) =
             (mountpoint.path().to_owned(), self.options.progress.clone(), self.state_dir());
-        let lingering = Arc::new(Lingering { user: user.clone(), told_at: OnceLock::new() });
+        let lingering = Lingering::new(user.clone());
         // A program must not lose its writes to a link that comes back.
         let patient = Connecting {
             give_up_after: None,
@@ -73,10 +41,7 @@ impl Vault {
             return mount.run();
         }
         let Claim::Owner(ownership) = claim(&state_dir, &self.master, &user)? else {
-            fail!(
-                NotNow,
-                "this device has mounted the vault already; stop that, or use `--read-only`"
-            );
+            return Err(mounted_already());
         };
         let store = Store {
             files,

@@ -2,12 +2,16 @@
 //!
 //! Every key is derived from one [`MasterKey`] for one named purpose, and every nonce is random.
 
+mod bound;
 mod master;
+mod onion;
 mod passphrase;
 mod prf;
 mod seal;
 
+pub use bound::fullest_bin;
 pub use master::MasterKey;
+pub use onion::{PadKey, SumKey};
 pub use passphrase::{Passphrase, Stretching};
 pub use prf::{Digest, PrfKey};
 pub use seal::{Forged, NONCE_LEN, Nonce, SEAL_OVERHEAD, SealKey, TAG_LEN};

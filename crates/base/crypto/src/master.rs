@@ -3,7 +3,7 @@
 use data_encoding::BASE32_NOPAD;
 use zeroize::Zeroizing;
 
-use crate::{Forged, PrfKey, SealKey, checksum, random};
+use crate::{Forged, PadKey, PrfKey, SealKey, checksum, random};
 
 /// Catches typing errors, and keeps passphrases from being taken for recovery keys.
 const CHECK_LEN: usize = 3;
@@ -31,6 +31,11 @@ impl MasterKey {
     /// The PRF key for one purpose.
     pub fn prf_key(&self, purpose: &'static str) -> PrfKey {
         PrfKey::new(self.derive("prf", purpose))
+    }
+
+    /// The key of one-time pads for one purpose.
+    pub fn pad_key(&self, purpose: &'static str) -> PadKey {
+        PadKey::new(&self.derive("pad", purpose))
     }
 
     fn derive(&self, family: &str, purpose: &str) -> Zeroizing<[u8; 32]> {

@@ -2,10 +2,12 @@
 
 mod clock;
 mod disk;
+mod heap;
 mod parallel;
 mod real_disk;
 
 pub use clock::{Clock, SystemClock};
 pub use disk::{Disk, DiskFile, FileInfo, unless_missing};
+pub use heap::use_one_heap;
 pub use parallel::{cores, map_in_parallel};
 pub use real_disk::{RealDisk, Volume};

@@ -16,6 +16,8 @@ pub enum Stage {
     Checking,
     /// Doing the share of a remote vault's merges that this client's accesses owe.
     Merging,
+    /// Moving a split vault's blocks to fresh places, under fresh keys.
+    Rebuilding,
 }
 
 /// Watches long operations. It is called from several threads.

@@ -5,6 +5,7 @@ mod failure;
 mod folder;
 mod location;
 mod memory;
+mod mirrored;
 mod probe;
 mod protocol;
 mod recording;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use caligo_host::{RealDisk, SystemClock};
 use caligo_report::{Progress, Result, Silent, fail, show_path};
 
+use crate::mirrored::Mirrored;
 use crate::{Address, FolderStore, Retrying, S3Settings, S3Store, ServerStore, Store, check_name};
 
 /// A folder, `s3://bucket/prefix` or `caligo://...`. It is never shown with its credential.
@@ -25,6 +26,8 @@ pub enum Location {
     },
     /// A `caligo serve store`.
     Server(Address),
+    /// The servers of each side of a split vault: `A,B`, or `A1+A2,B1+B2`.
+    Split([Vec<Address>; 2]),
 }
 
 /// How to treat a store across a network.
@@ -59,6 +62,9 @@ impl Location {
         let is_scheme = scheme.starts_with(|it: char| it.is_ascii_alphabetic())
             && scheme.chars().all(|it| it.is_ascii_alphanumeric() || "+-.".contains(it));
         match (&*scheme.to_ascii_lowercase(), rest.strip_prefix("//")) {
+            _ if lossy.contains("caligo:/") && lossy.contains([',', '+']) => {
+                Self::parse_split(&lossy)
+            }
             // Even with a slash missing: a folder's name would show the credential.
             ("caligo", _) if rest.starts_with('/') => {
                 format!("caligo:{rest}").parse().map(Self::Server)
@@ -74,6 +80,32 @@ impl Location {
             ),
             _ => Ok(Self::Folder(text.into())),
         }
+    }
+
+    fn parse_split(text: &str) -> Result<Self> {
+        let [first, second] = text.split(',').collect::<Vec<_>>()[..] else {
+            fail!(
+                Invalid,
+                "a split vault has two sides; join the lines that their `caligo serve split` printed with one comma"
+            );
+        };
+        let side = |lines: &str| lines.split('+').map(str::parse).collect::<Result<Vec<Address>>>();
+        let sides = [side(first)?, side(second)?];
+        if sides[0].len() != sides[1].len() {
+            fail!(Invalid, "the two sides must have the same number of servers");
+        }
+        let all = sides.concat();
+        if let Some((_, twice)) = all
+            .iter()
+            .enumerate()
+            .find(|(at, it)| all[..*at].iter().any(|other| other.has_pin_of(it)))
+        {
+            fail!(
+                Invalid,
+                "{twice} is named twice; a split vault needs two servers that do not work together"
+            );
+        }
+        Ok(Self::Split(sides))
     }
 
     fn parse_s3(path: &str) -> Result<Self> {
@@ -105,6 +137,14 @@ impl Location {
             Self::Server(address) => {
                 Arc::new(Retrying::new(ServerStore::new(address.clone()), connecting))
             }
+            Self::Split(sides) => {
+                let [first, second] = sides.each_ref().map(|side| {
+                    side.iter()
+                        .map(|it| Self::Server(it.clone()).open(connecting))
+                        .collect::<Result<Vec<_>>>()
+                });
+                Arc::new(Mirrored([first?, second?]))
+            }
         })
     }
 }
@@ -116,6 +156,12 @@ impl fmt::Display for Location {
             Self::S3 { bucket, prefix } if prefix.is_empty() => write!(formatter, "s3://{bucket}"),
             Self::S3 { bucket, prefix } => write!(formatter, "s3://{bucket}/{prefix}"),
             Self::Server(address) => address.fmt(formatter),
+            Self::Split(sides) => {
+                let side = |side: &Vec<Address>| {
+                    side.iter().map(Address::to_string).collect::<Vec<_>>().join("+")
+                };
+                write!(formatter, "{},{}", side(&sides[0]), side(&sides[1]))
+            }
         }
     }
 }
@@ -138,6 +184,23 @@ mod tests {
         );
         for folder in [" spaced ", "a:b", "./s3://x", "/tmp/x://y"] {
             assert_eq!(parse(folder).unwrap(), Location::Folder(folder.into()));
+        }
+        let [one, other] = [
+            format!("caligo://h:1/{secrets}"),
+            format!("caligo://i:2/{}", secrets.replace('a', "e")),
+        ];
+        assert_eq!(
+            parse(&format!("{one}, {other}\n")).unwrap().to_string(),
+            "caligo://h:1,caligo://i:2"
+        );
+        for text in [
+            format!("{one},{one}"),
+            format!("{one}+{other}"),
+            format!("{one},"),
+            format!("folder,{one}"),
+            format!("s3://b,{one}"),
+        ] {
+            assert!(!parse(&text).unwrap_err().to_string().contains("cdcd"));
         }
         let [collapsed, mistyped] = ["caligo:/", "calgo://"].map(|it| format!("{it}h:1/{secrets}"));
         for text in

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
 
-use caligo_crypto::hex;
+use caligo_crypto::{checksum, hex};
 use caligo_report::{Error, Result, error, fail};
 
 /// The hash of the server's public key.
@@ -48,10 +48,26 @@ impl Address {
         Self::new(host, port, self.pin, self.credential)
     }
 
+    /// The same server, with a credential that opens only its service for peers.
+    pub fn for_peers(&self) -> Self {
+        Self { credential: peer_credential(&self.credential), ..self.clone() }
+    }
+
+    /// Whether it is the same server, by whatever name.
+    pub fn has_pin_of(&self, other: &Self) -> bool {
+        self.pin == other.pin
+    }
+
     /// The whole line. Whoever has it can read, replace and delete all that the server holds.
     pub fn secret_line(&self) -> String {
         format!("{self}/{}/{}", hex(&self.pin), hex(&self.credential))
     }
+}
+
+pub fn peer_credential(credential: &Credential) -> Credential {
+    *checksum(&[&b"caligo 1 peer"[..], credential].concat())
+        .first_chunk()
+        .expect("a hash is longer")
 }
 
 fn from_hex<const N: usize>(text: &str) -> Option<[u8; N]> {

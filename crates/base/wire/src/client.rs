@@ -211,6 +211,15 @@ impl Incoming<'_> {
         Ok(bytes)
     }
 
+    /// All that is left of this frame, unless that is over `longest`.
+    pub fn rest_of_frame(&mut self, longest: usize) -> io::Result<Vec<u8>> {
+        if self.left_in_frame > longest {
+            Err(self.malformed())
+        } else {
+            self.bytes(self.left_in_frame)
+        }
+    }
+
     /// The error for a reply that breaks the protocol.
     pub fn malformed(&self) -> io::Error {
         self.client.malformed()

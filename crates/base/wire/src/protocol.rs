@@ -19,17 +19,23 @@ pub fn hello(service: &ServiceName, credential: &Credential) -> Vec<u8> {
     [&MAGIC_AND_VERSION[..], service, credential].concat()
 }
 
-/// Which service runs here is told only to a holder of the credential.
-pub fn check_hello(hello: &[u8; HELLO_LEN], service: &ServiceName, wanted: &Credential) -> Status {
+/// Which of `services` is asked for. What runs here is told only to a holder of a credential.
+pub fn check_hello(
+    hello: &[u8; HELLO_LEN],
+    services: impl Iterator<Item = (ServiceName, Credential)>,
+) -> Result<usize, Status> {
     if &hello[..8] != MAGIC_AND_VERSION {
-        Status::OtherProtocol
-    } else if verify_slices_are_equal(&hello[16..], wanted).is_err() {
-        Status::WrongCredential
-    } else if &hello[8..16] != service {
-        Status::OtherProtocol
-    } else {
-        Status::Accepted
+        return Err(Status::OtherProtocol);
     }
+    let is_allowed = |(_, (_, wanted)): &(_, (_, Credential))| {
+        verify_slices_are_equal(&hello[16..], wanted).is_ok()
+    };
+    let mut allowed = services.enumerate().filter(is_allowed).peekable();
+    allowed.peek().ok_or(Status::WrongCredential)?;
+    allowed
+        .find(|(_, (name, _))| &hello[8..16] == name)
+        .map(|(number, _)| number)
+        .ok_or(Status::OtherProtocol)
 }
 
 /// The first byte of each frame from the server. All but the first say that nothing was done.

@@ -14,7 +14,6 @@
 
 mod access;
 mod anchor;
-mod bound;
 mod cache;
 mod cell;
 mod check;

@@ -30,7 +30,7 @@ fn ask(request: &Request<'_>, reply: &[u8]) -> io::Result<Vec<Reply>> {
     let address = identity.address("127.0.0.1", listener.local_addr()?.port()).unwrap();
     let (liar, mut registry) = (Arc::new(Liar(reply.into())), Registry::default());
     let _server =
-        Server::start(listener, identity, Limits::default(), liar, &mut registry).unwrap();
+        Server::start(listener, identity, Limits::default(), vec![liar], &mut registry).unwrap();
     ServerStore::new(address).exchange(std::slice::from_ref(request))
 }
 

@@ -1,9 +1,10 @@
-//! `caligo serve`: one file for each kind of server.
+//! `caligo serve`
 
+mod holding;
 mod listening;
-mod store;
 
 use caligo_report::Result;
+use caligo_store::Serving;
 use clap::Subcommand;
 
 use crate::cli::session::Session;
@@ -11,13 +12,17 @@ use crate::cli::session::Session;
 /// Run a server
 #[derive(Subcommand)]
 pub enum Serve {
-    Store(store::Store),
+    /// Hold the blobs of a remote vault. The first line printed is its location
+    Store(holding::Holding),
+    /// Be one side of a split vault. The first line printed is its half of the location
+    Split(holding::Holding),
 }
 
 impl Serve {
     pub fn run(self, session: &mut Session) -> Result<()> {
         match self {
-            Self::Store(command) => command.run(session),
+            Self::Store(command) => command.run(session, Serving::start),
+            Self::Split(command) => command.run(session, caligo_split::serve),
         }
     }
 }

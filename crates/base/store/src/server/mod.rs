@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use caligo_host::{Disk, RealDisk, SystemClock};
 use caligo_report::{Context, Result, show_path};
-use caligo_wire::{Identity, Limits, MetricsServer, Registry, Server};
+use caligo_wire::{Identity, Limits, MetricsServer, Registry, Server, Service};
 
 use crate::{FolderStore, Store};
 use service::StoreService;
@@ -68,11 +68,21 @@ impl Serving {
 
     /// Lists the backing store to learn how much it holds, and starts answering on `listener`.
     pub fn start(self, listener: TcpListener) -> Result<StoreServer> {
+        self.start_with(listener, |_, _| Vec::new())
+    }
+
+    /// Also offers `more` services. They get the store as clients see it, under the quota.
+    pub fn start_with(
+        self,
+        listener: TcpListener,
+        more: impl FnOnce(Arc<dyn Store>, &mut Registry) -> Vec<Arc<dyn Service>>,
+    ) -> Result<StoreServer> {
         let mut registry = Registry::with_prefix("caligo");
         let service =
             StoreService::new(self.backing, self.quota, self.read_batch_len, &mut registry)?;
-        let server =
-            Server::start(listener, self.identity, self.limits, Arc::new(service), &mut registry)?;
+        let mut services = more(service.ledger.clone(), &mut registry);
+        services.push(Arc::new(service));
+        let server = Server::start(listener, self.identity, self.limits, services, &mut registry)?;
         let metrics = self.metrics.map(|it| MetricsServer::start(it, registry)).transpose()?;
         Ok(StoreServer { _server: server, _metrics: metrics })
     }

@@ -24,7 +24,7 @@ const BLOB_HEADER_LEN: usize = 5;
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 
 pub struct StoreService {
-    ledger: Ledger,
+    pub ledger: Arc<Ledger>,
     read_batch_len: u64,
     requests: Counters,
     failures: Counters,
@@ -72,7 +72,7 @@ impl StoreService {
         read_batch_len: u64,
         registry: &mut Registry,
     ) -> io::Result<Self> {
-        let ledger = Ledger::open(backing, quota)?;
+        let ledger = Arc::new(Ledger::open(backing, quota)?);
         let (requests, failures) = (Counters::default(), Counters::default());
         registry.register("store_requests", "Calls, by kind", requests.clone());
         registry.register("store_failures", "Calls that failed, by cause", failures.clone());

@@ -10,8 +10,9 @@ use rustls::ServerConnection;
 use super::budget::SMALL_LEN;
 use super::meters::Refusal;
 use super::places::Place;
-use super::{Lease, Shared};
+use super::{Lease, Service, Shared};
 use crate::Frame;
+use crate::address::peer_credential;
 use crate::channel::Channel;
 use crate::protocol::{Status, check_hello};
 
@@ -49,32 +50,38 @@ pub(super) fn serve(shared: &Shared, tcp: Arc<TcpStream>, place: &Place) {
         return shared.meters.refuse(Refusal::Handshake);
     };
     let (status, refusal) = match status {
-        Status::Accepted if place.admit(shared.limits.connections) => {
+        Ok(service) if place.admit(shared.limits.connections) => {
             shared.meters.connections.inc();
-            let outcome = answer_all(shared, &mut channel);
+            let outcome = answer_all(shared, &*shared.services[service], &mut channel);
             shared.meters.connections.dec();
             if outcome.is_ok() {
                 channel.close_with(&Status::Closing.header(0));
             }
             return;
         }
-        Status::Accepted => (Status::Busy, Refusal::Connections),
-        Status::WrongCredential => (status, Refusal::Credential),
-        _ => (status, Refusal::Protocol),
+        Ok(_) => (Status::Busy, Refusal::Connections),
+        Err(Status::WrongCredential) => (Status::WrongCredential, Refusal::Credential),
+        Err(status) => (status, Refusal::Protocol),
     };
     shared.meters.refuse(refusal);
     channel.close_with(&status.header(0));
 }
 
-fn greet(shared: &Shared, tcp: Arc<TcpStream>) -> io::Result<(Channel, Status)> {
+fn greet(shared: &Shared, tcp: Arc<TcpStream>) -> io::Result<(Channel, Result<usize, Status>)> {
     let tls = ServerConnection::new(shared.config.clone()).map_err(io::Error::other)?;
     let mut channel = Channel::open(tls.into(), tcp, shared.limits.handshake_time)?;
     let hello = channel.receive_array()?;
-    Ok((channel, check_hello(&hello, &shared.service.name(), &shared.identity.credential)))
+    let own = shared.identity.credential;
+    let credential =
+        |service: &dyn Service| if service.is_for_peers() { peer_credential(&own) } else { own };
+    Ok((
+        channel,
+        check_hello(&hello, shared.services.iter().map(|it| (it.name(), credential(&**it)))),
+    ))
 }
 
 /// Ends well only between requests, when the client can be told that its next one was not begun.
-fn answer_all(shared: &Shared, channel: &mut Channel) -> io::Result<()> {
+fn answer_all(shared: &Shared, service: &dyn Service, channel: &mut Channel) -> io::Result<()> {
     channel.allow_silence(shared.limits.idle_time)?;
     let mut small_buffer = Vec::new();
     while !shared.is_stopping.load(Relaxed) {
@@ -88,11 +95,11 @@ fn answer_all(shared: &Shared, channel: &mut Channel) -> io::Result<()> {
             channel.receive(len, |_| {})?;
             channel.send(&Status::TooLarge.header(shared.limits.frame_len), &Frame::default())?;
         } else if len <= SMALL_LEN {
-            answer(shared, channel, len, &mut small_buffer)?;
+            answer(shared, service, channel, len, &mut small_buffer)?;
         } else {
             let _lease = shared.requests.lease(len);
             let mut buffer = take_spare(shared, len);
-            answer(shared, channel, len, &mut buffer)?;
+            answer(shared, service, channel, len, &mut buffer)?;
             keep_spare(shared, buffer);
         }
     }
@@ -101,6 +108,7 @@ fn answer_all(shared: &Shared, channel: &mut Channel) -> io::Result<()> {
 
 fn answer(
     shared: &Shared,
+    service: &dyn Service,
     channel: &mut Channel,
     len: usize,
     buffer: &mut Vec<u8>,
@@ -108,7 +116,7 @@ fn answer(
     buffer.clear();
     channel.receive_into(len, buffer)?;
     shared.meters.received.inc_by(len as u64);
-    shared.service.answer(buffer, &mut Responder { shared, channel })
+    service.answer(buffer, &mut Responder { shared, channel })
 }
 
 /// Faulting in fresh pages costs more than decrypting into them. A buffer is at most twice its

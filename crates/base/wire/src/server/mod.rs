@@ -73,6 +73,11 @@ pub trait Service: Send + Sync {
     /// What clients must ask for.
     fn name(&self) -> ServiceName;
 
+    /// Whether it takes the credential of [`Address::for_peers`](crate::Address::for_peers), and no other.
+    fn is_for_peers(&self) -> bool {
+        false
+    }
+
     /// Answers a request with one frame or more. An error closes the connection.
     fn answer(&self, request: &[u8], responder: &mut Responder<'_>) -> io::Result<()>;
 
@@ -83,7 +88,7 @@ pub trait Service: Send + Sync {
 struct Shared {
     identity: Identity,
     config: Arc<ServerConfig>,
-    service: Arc<dyn Service>,
+    services: Vec<Arc<dyn Service>>,
     limits: Limits,
     meters: Meters,
     places: Arc<Places>,
@@ -107,14 +112,14 @@ impl Server {
         listener: TcpListener,
         identity: Identity,
         limits: Limits,
-        service: Arc<dyn Service>,
+        services: Vec<Arc<dyn Service>>,
         registry: &mut Registry,
     ) -> Result<Self> {
         limits.check()?;
         let shared = Arc::new(Shared {
             config: tls::server_config(&identity),
             identity,
-            service,
+            services,
             limits,
             meters: Meters::new(registry),
             places: Arc::default(),
@@ -143,7 +148,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.acceptor = None;
         self.shared.is_stopping.store(true, Relaxed);
-        self.shared.service.stop();
+        self.shared.services.iter().for_each(|service| service.stop());
         self.shared.places.close();
         for thread in self.shared.threads.lock().drain(..) {
             let _ = thread.join();

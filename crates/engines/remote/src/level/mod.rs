@@ -7,11 +7,10 @@ pub mod pyramid;
 
 use std::hint::black_box;
 
-use caligo_crypto::{Digest, MasterKey, PrfKey, SEAL_OVERHEAD, SealKey};
+use caligo_crypto::{Digest, MasterKey, PrfKey, SEAL_OVERHEAD, SealKey, fullest_bin};
 use caligo_records::RecordId;
 use serde::{Deserialize, Serialize};
 
-use crate::bound::fullest_bin;
 use crate::cell::{HEAD_LEN, Tag, scale};
 use crate::device::Keys;
 use crate::log::history::shorten;

@@ -9,10 +9,10 @@ use caligo_records::Records;
 use caligo_remote::{Device, RemoteEngine, Settings};
 use caligo_store::{Connecting, FolderStore, MemoryStore, Retrying, Store};
 use caligo_testkit::records_suite::{self, Subject};
-use caligo_testkit::{FlakyStore, LocalServer, Minio};
+use caligo_testkit::{FlakyStore, LocalServer, Minio, Plug};
 use parking_lot::Mutex;
 
-use crate::rig::{Plug, SCANT_MEMORY, SMALL, Vault, device};
+use crate::rig::{SCANT_MEMORY, SMALL, Vault, device};
 
 struct Client {
     vault: Vault,

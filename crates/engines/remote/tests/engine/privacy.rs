@@ -7,9 +7,10 @@ use caligo_records::Records;
 use caligo_remote::{DEFAULT_MEMORY, Device, RemoteEngine};
 use caligo_store::{Event, MemoryStore, RecordingStore};
 use caligo_testkit::records_suite::{id, record};
+use caligo_testkit::unevenness;
 
 use crate::rig::{SCANT_MEMORY, SMALL, Vault, device, fill};
-use crate::trace::{outline, places, probe, recurrence, repeated_slots, unevenness};
+use crate::trace::{outline, places, probe, recurrence, repeated_slots};
 
 const STORED: u64 = 256;
 const STEPS: u64 = 640;

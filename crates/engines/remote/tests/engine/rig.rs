@@ -3,14 +3,13 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use caligo_crypto::MasterKey;
 use caligo_records::Records;
 use caligo_remote::{DEFAULT_MEMORY, Device, RemoteEngine, Settings};
 use caligo_report::{Result, Silent};
-use caligo_store::{Blob, MemoryStore, Read, Reply, Request, Store};
+use caligo_store::{Blob, MemoryStore, Store};
 use caligo_testkit::records_suite::{id, record};
 use caligo_testkit::{SimDisk, noise};
 
@@ -156,48 +155,5 @@ impl Store for Hooked {
 
     fn list(&self, prefix: &str) -> io::Result<Vec<Blob>> {
         self.1(Moment::BeforeRead, prefix).and_then(|()| self.0.list(prefix))
-    }
-}
-
-/// Passes whole calls on, as the store would get them, until it is cut.
-pub struct Plug(pub Arc<dyn Store>, pub Arc<AtomicBool>);
-
-impl Plug {
-    fn live(&self) -> io::Result<&dyn Store> {
-        if self.1.load(Relaxed) { Err(io::Error::other("killed")) } else { Ok(&*self.0) }
-    }
-}
-
-impl Store for Plug {
-    fn read(&self, name: &str, range: Range<u64>) -> io::Result<Option<Vec<u8>>> {
-        self.live()?.read(name, range)
-    }
-
-    fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        self.live()?.put(name, bytes)
-    }
-
-    fn put_if_absent(&self, name: &str, bytes: &[u8]) -> io::Result<bool> {
-        self.live()?.put_if_absent(name, bytes)
-    }
-
-    fn delete(&self, name: &str) -> io::Result<()> {
-        self.live()?.delete(name)
-    }
-
-    fn list(&self, prefix: &str) -> io::Result<Vec<Blob>> {
-        self.live()?.list(prefix)
-    }
-
-    fn read_many(&self, reads: &[Read<'_>]) -> io::Result<Vec<Option<Vec<u8>>>> {
-        self.live()?.read_many(reads)
-    }
-
-    fn delete_many(&self, names: &[&str]) -> io::Result<()> {
-        self.live()?.delete_many(names)
-    }
-
-    fn exchange(&self, requests: &[Request<'_>]) -> io::Result<Vec<Reply>> {
-        self.live()?.exchange(requests)
     }
 }

@@ -1,4 +1,4 @@
-//! `caligo serve store`
+//! `caligo serve store` and `caligo serve split`, which both hold blobs.
 
 use std::ffi::OsString;
 use std::net::TcpListener;
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use caligo_crypto::{checksum, hex};
 use caligo_report::{Result, fail};
-use caligo_store::{Connecting, Location, Serving, check_put_if_absent};
+use caligo_store::{Connecting, Location, Serving, StoreServer, check_put_if_absent};
 use caligo_wire::Identity;
 use clap::{Args, ValueHint};
 
@@ -19,9 +19,8 @@ use crate::home::Home;
 /// Short, since the client is waiting, and retries by itself.
 const BUCKET_PATIENCE: Duration = Duration::from_secs(15);
 
-/// Hold the blobs of a remote vault. The first line printed is its location
 #[derive(Args)]
-pub struct Store {
+pub struct Holding {
     /// A folder, or s3://BUCKET/PREFIX
     #[arg(long, value_name = "DIR_OR_S3", value_hint = ValueHint::DirPath)]
     data: OsString,
@@ -35,15 +34,19 @@ pub struct Store {
     listening: Listening,
 }
 
-impl Store {
-    pub fn run(self, session: &mut Session) -> Result<()> {
+impl Holding {
+    pub fn run(
+        self,
+        session: &mut Session,
+        start: fn(Serving, TcpListener) -> Result<StoreServer>,
+    ) -> Result<()> {
         let limits = self.listening.limits()?;
         let mut serving = self.prepare(session)?;
         let (listener, metrics) = self.listening.bind()?;
         let address = self.listening.address(&listener, serving.identity())?;
         let metrics_socket = metrics.as_ref().map(TcpListener::local_addr).transpose()?;
         (serving.limits, serving.quota, serving.metrics) = (limits, self.quota, metrics);
-        let _server = serving.start(listener)?;
+        let _server = start(serving, listener)?;
         announce_and_wait(
             session,
             &address,
@@ -57,7 +60,9 @@ impl Store {
                 fail!(Invalid, "a folder holds its own identity; leave out --identity")
             }
             Location::Folder(folder) => return Serving::folder(&folder),
-            Location::Server(_) => fail!(Invalid, "--data must be a folder or s3://BUCKET/PREFIX"),
+            Location::Server(_) | Location::Split(_) => {
+                fail!(Invalid, "--data must be a folder or s3://BUCKET/PREFIX")
+            }
             bucket @ Location::S3 { .. } => bucket,
         };
         let backing = bucket.open(&Connecting {

@@ -1,0 +1,49 @@
+//! What a mount needs when its records are across a network.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use caligo_mount::{Arrivals, FRESH_FOR};
+use caligo_report::{Error, Progress, Result, error};
+use parking_lot::Mutex;
+
+/// How long a mount that is told to stop goes on trying to commit.
+const LAST_COMMIT: Duration = Duration::from_secs(120);
+
+/// A signal ends the mount, and must not also end its last commit.
+pub struct Lingering {
+    user: Arc<dyn Progress>,
+    told_at: OnceLock<Instant>,
+}
+
+impl Lingering {
+    pub fn new(user: Arc<dyn Progress>) -> Arc<Self> {
+        Arc::new(Self { user, told_at: OnceLock::new() })
+    }
+}
+
+impl Progress for Lingering {
+    fn notice(&self, message: &str) {
+        self.user.notice(message);
+    }
+
+    fn should_stop(&self) -> bool {
+        self.user.should_stop() && self.told_at.get_or_init(Instant::now).elapsed() > LAST_COMMIT
+    }
+}
+
+/// Only an access can tell what has changed, so one is made when a program asks, and no oftener.
+#[derive(Default)]
+pub struct OnDemand(Mutex<Option<Instant>>);
+
+impl Arrivals for OnDemand {
+    fn take_in(&self) -> Result<bool> {
+        let mut last_look = self.0.lock();
+        let is_due = last_look.is_none_or(|time| time.elapsed() >= FRESH_FOR);
+        Ok(is_due.then(|| last_look.replace(Instant::now())).is_some())
+    }
+}
+
+pub fn mounted_already() -> Error {
+    error!(NotNow, "this device has mounted the vault already; stop that, or use `--read-only`")
+}

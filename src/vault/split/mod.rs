@@ -1,0 +1,170 @@
+//! A vault in `split` mode. One process of a device is the client, and others go through it.
+
+mod mount;
+mod upkeep;
+
+use std::sync::Arc;
+
+use caligo_files::{Files, Writers};
+use caligo_host::RealDisk;
+use caligo_records::Records;
+use caligo_report::{Error, Progress, Result, error, fail};
+use caligo_split::{Device, Server, Settings, SplitEngine, Wishes, connect};
+use caligo_store::{Connecting, Location};
+
+use super::session::{Route, Writer};
+use super::{EngineStatus, Status, Vault};
+use crate::owner::{Claim, Guest, Ownership, claim};
+
+/// One command's use of the vault.
+pub struct Turn {
+    pub records: Arc<dyn Records>,
+    pub seat: Arc<dyn Writers>,
+    holder: Holder,
+}
+
+enum Holder {
+    Own(Arc<SplitEngine>, Arc<Ownership>),
+    /// A mount is the client.
+    Guest(Arc<Guest>),
+}
+
+pub fn sides_of(location: &Location) -> Option<[Vec<Server>; 2]> {
+    let Location::Split(sides) = location else { return None };
+    Some(sides.each_ref().map(|side| side.iter().map(connect).collect()))
+}
+
+impl Turn {
+    /// Fails unless this device may go on, and has a mount commit what programs gave it.
+    fn begin(self) -> Result<Self> {
+        match &self.holder {
+            Holder::Own(engine, _) => drop(engine.status()?),
+            Holder::Guest(guest) => guest.settle()?,
+        }
+        Ok(self)
+    }
+
+    /// Ends with a checkpoint, whether the command has read or written.
+    pub fn end(&self) -> Result<()> {
+        let ended = match &self.holder {
+            Holder::Own(engine, _) => engine.close(),
+            Holder::Guest(guest) => guest.catch_up(),
+        };
+        ended.map_err(|cause| Error::new(cause.kind(), format!("{cause}. What was done is on this device, and the next command here publishes it")))
+    }
+
+    pub fn look<T>(&self, files: &Files, read: impl FnOnce(&Files) -> Result<T>) -> Result<T> {
+        match &self.holder {
+            Holder::Own(..) => read(files),
+            Holder::Guest(_) => files.pinned(&*self.seat, read),
+        }
+    }
+
+    pub fn alone(&self, work: &str) -> Result<&SplitEngine> {
+        match &self.holder {
+            Holder::Own(engine, _) => Ok(engine),
+            Holder::Guest(_) => {
+                Err(error!(NotNow, "the vault is mounted; unmount it before {work}"))
+            }
+        }
+    }
+}
+
+impl Drop for Turn {
+    /// A command that fails must not keep other devices out.
+    fn drop(&mut self) {
+        if let Holder::Own(engine, _) = &self.holder {
+            let _ = engine.close();
+        }
+    }
+}
+
+impl Vault {
+    fn split_device(&self, Connecting { give_up_after, progress, .. }: Connecting) -> Device {
+        Device { disk: Arc::new(RealDisk), state_dir: self.state_dir(), give_up_after, progress }
+    }
+
+    fn sides(&self) -> [Vec<Server>; 2] {
+        sides_of(&self.location).expect("a split vault has two sides")
+    }
+
+    pub(super) fn create_split(&self, settings: Settings) -> Result<()> {
+        SplitEngine::create(
+            self.sides(),
+            &self.master,
+            settings,
+            self.split_device(self.options.connecting()),
+        )
+    }
+
+    fn turn_with(&self, settings: Settings, connecting: Connecting) -> Result<Turn> {
+        let progress: &Arc<dyn Progress> = &self.options.progress;
+        Ok(match claim(&self.state_dir(), &self.master, progress)? {
+            Claim::Guest(guest) => {
+                let guest = Arc::new(guest);
+                Turn { records: guest.clone(), seat: guest.clone(), holder: Holder::Guest(guest) }
+            }
+            Claim::Owner(ownership) => {
+                let engine = SplitEngine::new(
+                    self.sides(),
+                    &self.master,
+                    settings,
+                    self.split_device(connecting),
+                )?;
+                let (engine, ownership) = (Arc::new(engine), Arc::new(ownership));
+                Turn {
+                    records: engine.clone(),
+                    seat: ownership.clone(),
+                    holder: Holder::Own(engine, ownership),
+                }
+            }
+        })
+    }
+
+    fn turn(&self, settings: Settings) -> Result<Turn> {
+        self.turn_with(settings, self.options.connecting())
+    }
+
+    pub(super) fn split_reading<T>(
+        &self,
+        settings: Settings,
+        read: impl FnOnce(&Files) -> Result<T>,
+    ) -> Result<T> {
+        let turn = self.turn(settings)?.begin()?;
+        let value = turn.look(&self.files(turn.records.clone()), read)?;
+        turn.end().map(|()| value)
+    }
+
+    pub(super) fn split_writer(&self, settings: Settings) -> Result<Writer> {
+        if self.options.queue {
+            fail!(
+                Invalid,
+                "`--queue` is for sync mode; a split vault takes each change at once, and the servers see when"
+            );
+        }
+        let turn = self.turn(settings)?.begin()?;
+        Ok(Writer { files: self.files(turn.records.clone()), route: Route::Split(turn) })
+    }
+
+    /// Beside a mount it makes no checkpoint, so that it shows what is pending there.
+    pub(super) fn split_status(&self, settings: Settings) -> Result<Status> {
+        let turn = self.turn(settings)?.begin()?;
+        let (space, mut warnings) = (self.files(turn.records.clone()).space(), Vec::new());
+        if let Holder::Own(..) = turn.holder {
+            warnings.extend(turn.end().err().map(|error| error.to_string()));
+        }
+        let (capacity, block_size) =
+            (turn.records.limits().capacity, Some(settings.block_size.into()));
+        Ok(Status {
+            location: self.location.clone(),
+            capacity,
+            space,
+            pending_bytes: turn.records.usage()?.pending,
+            engine: EngineStatus::Split(Settings::choose(&Wishes {
+                capacity: Some(capacity),
+                block_size,
+            })?),
+            warnings,
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! A split vault as a folder. The mount keeps the vault open, and lends it to this device's commands.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::thread;
+use std::time::Duration;
+
+use caligo_host::RealDisk;
+use caligo_mount::{Live, Mount, Mountpoint, Reach, Source, Store};
+use caligo_records::Records;
+use caligo_report::Result;
+use caligo_split::{Settings, SplitEngine};
+use caligo_store::Connecting;
+
+use super::{Holder, Vault};
+use crate::owner::{Host, Seats};
+use crate::vault::backing::Unjournaled;
+use crate::vault::distant::{Lingering, OnDemand, mounted_already};
+
+const PAUSE: Duration = Duration::from_secs(5);
+
+impl Vault {
+    pub(in crate::vault) fn mount_split(
+        &self,
+        settings: Settings,
+        mountpoint: Mountpoint,
+        (is_read_only, allow_other): (bool, bool),
+        on_start: impl FnOnce(&Path),
+    ) -> Result<()> {
+        let (path, user, state_dir) =
+            (mountpoint.path().to_owned(), self.options.progress.clone(), self.state_dir());
+        // A program must not lose its writes to a link that comes back.
+        let patient = Connecting {
+            give_up_after: None,
+            progress: Lingering::new(user.clone()),
+            ..self.options.connecting()
+        };
+        let (turn, seats) = (self.turn_with(settings, patient)?.begin()?, Seats::with_mount());
+        let files = self.files(turn.records.clone());
+        let source = match &turn.holder {
+            _ if is_read_only => {
+                Source::Following(files, Arc::new(OnDemand::default()), Reach::Shared)
+            }
+            Holder::Guest(_) => return Err(mounted_already()),
+            Holder::Own(..) => {
+                let ([seat, tidying_seat], backing, disk) =
+                    (seats.of_mount(), Arc::new(Unjournaled), Arc::new(RealDisk));
+                let (state_dir, progress) = (state_dir.clone(), user.clone());
+                let store = Store {
+                    files,
+                    backing,
+                    reach: Reach::Shared,
+                    seat,
+                    tidying_seat,
+                    disk,
+                    state_dir,
+                    progress,
+                };
+                Source::Writing(Box::new(Live::open(store, &self.master)?))
+            }
+        };
+        let mount = Mount::new(source, mountpoint, allow_other, user)?;
+        let Holder::Own(engine, ownership) = &turn.holder else {
+            on_start(&path);
+            return mount.run();
+        };
+        let host = Host::open(ownership, &state_dir, &self.master, &**engine, None)?;
+        host.with_mount(seats, mount.handle()).serve_during(|| {
+            thread::scope(|scope| {
+                let (_mounted, ended) = channel();
+                scope.spawn(move || self.publish_in_pauses(engine, &ended));
+                on_start(&path);
+                mount.run()
+            })
+        })?;
+        turn.end()
+    }
+
+    /// It goes by when there were accesses, which the servers know, and not by what those did.
+    fn publish_in_pauses(&self, engine: &SplitEngine, ended: &Receiver<()>) {
+        let (mut last_count, mut trouble) = (0, None);
+        while ended.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
+            let published = engine.status().and_then(|status| {
+                let has_paused =
+                    std::mem::replace(&mut last_count, status.accesses) == status.accesses;
+                if has_paused { engine.publish() } else { Ok(()) }
+            });
+            if let Some(error) = published.as_ref().err().filter(|it| Some(*it) != trouble.as_ref())
+            {
+                self.notice(format!("the mount cannot make a checkpoint: {error}"));
+            }
+            trouble = published.err();
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Checking, repairing and taking over a split vault.
+
+use caligo_files::TreeReport;
+use caligo_records::{Finding, Takeover, Upkeep};
+use caligo_report::{ErrorKind, Result};
+use caligo_split::Settings;
+
+use super::Vault;
+use crate::vault::check::{CheckReport, Repair, Repaired};
+
+impl Vault {
+    pub(in crate::vault) fn check_split(&self, settings: Settings) -> Result<CheckReport> {
+        let turn = self.turn(settings)?;
+        let findings = match turn.alone("a check")?.check() {
+            Err(problem)
+                if matches!(problem.kind(), ErrorKind::Damaged | ErrorKind::RolledBack) =>
+            {
+                vec![Finding { problem, good_copy: None }]
+            }
+            findings => findings?,
+        };
+        if !findings.is_empty() {
+            // Accesses would stop at the damage.
+            return self.check_report(findings, Ok(TreeReport::default()));
+        }
+        let tree = self.files(turn.records.clone()).check();
+        self.check_report(findings, tree.and_then(|report| turn.end().map(|()| report)))
+    }
+
+    pub(in crate::vault) fn repair_split(
+        &self,
+        settings: Settings,
+        repair: Repair,
+    ) -> Result<Repaired> {
+        let turn = self.turn(settings)?;
+        let (engine, mut done) = (
+            turn.alone("a repair")?,
+            Repaired { steps: self.restore_header()?, ..Repaired::default() },
+        );
+        if repair.accept_rollback {
+            done.steps.extend(engine.accept_rollback()?);
+        }
+        if repair.from_copies {
+            done.steps.extend(engine.restore_copies()?);
+        }
+        if repair.accept_loss {
+            done.steps.extend(engine.write_off_damage()?);
+            let files = self.files(turn.records.clone());
+            let report = files.check()?;
+            if !report.damage.is_empty() || !report.problems.is_empty() {
+                done.add_tree(files.repair(turn.seat.clone())?);
+            }
+        }
+        turn.end().map(|()| done)
+    }
+
+    /// `None` if this device can go on as it is.
+    pub(in crate::vault) fn take_over_split(
+        &self,
+        settings: Settings,
+        how: Takeover,
+    ) -> Result<Option<Vec<String>>> {
+        let turn = self.turn(settings)?;
+        let losses = turn.alone("a takeover")?.takeover(how)?;
+        turn.end().map(|()| Some(losses).filter(|it| !it.is_empty()))
+    }
+}
