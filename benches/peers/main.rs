@@ -6,13 +6,15 @@
 mod bench;
 mod mount;
 mod remote;
+mod server;
+mod split;
 mod sync;
 
 use bench::Bench;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: [Group; 16] = [
+const GROUPS: [Group; 20] = [
     ("paper", sync::paper),
     ("file", sync::large_file),
     ("tree", sync::source_tree),
@@ -29,6 +31,10 @@ const GROUPS: [Group; 16] = [
     ("remote-s3-clients", remote::s3_clients),
     ("remote-files", remote::parallel_files),
     ("remote-memory", remote::memory),
+    ("split-small", split::small_blocks),
+    ("split-default", split::default_blocks),
+    ("split-checksum", split::checksum),
+    ("split-memory", split::memory),
 ];
 
 fn main() {

@@ -1,52 +1,16 @@
 //! `caligo serve store`
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
-use std::process::{Child, Command};
 use std::sync::Arc;
 
 use caligo_store::{Address, Connecting, Location, Store};
 use caligo_testkit::Minio;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
-use crate::rig::{Device, run, wait_until};
-
-/// A server that does not outlive its test.
-struct Server {
-    child: Child,
-    line: String,
-}
-
-impl Server {
-    fn start(device: &Device, mut command: Command) -> Self {
-        let [out, err] = ["out", "err"].map(|name| File::create(device.path(name)).unwrap());
-        let child = command.stdout(out).stderr(err).spawn().unwrap();
-        let mut server = Self { child, line: String::new() };
-        let read = |name| fs::read_to_string(device.path(name)).unwrap();
-        wait_until(|| {
-            assert!(server.child.try_wait().unwrap().is_none(), "{}", read("err"));
-            read("out").ends_with('\n')
-        });
-        server.line = read("out").trim_end().into();
-        server
-    }
-
-    fn port(&self) -> u16 {
-        self.line.parse::<Address>().unwrap().port()
-    }
-
-    fn stop(mut self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-        assert_eq!(self.child.wait().unwrap().code(), Some(0));
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
-    }
-}
+use crate::rig::{Device, run};
+use crate::server::Server;
 
 fn client(line: &str) -> Arc<dyn Store> {
     Location::parse(line.as_ref()).unwrap().open(&Connecting::default()).unwrap()

@@ -12,7 +12,8 @@ use caligo_remote::RemoteEngine;
 use caligo_testkit::{Minio, dice};
 
 use crate::bench::{Bench, MIB, ROUNDS, median, row};
-use rig::{BATCH, CALLS, CYCLE, Counting, Server, Vault};
+use crate::server::Server;
+use rig::{BATCH, CALLS, CYCLE, Counting, Vault};
 
 const FAR: Duration = Duration::from_millis(50);
 const USUAL_BLOCK: u64 = 16 << 10;
@@ -190,7 +191,7 @@ pub fn parallel_files(bench: &Bench) {
     bench.random_file("noise", 5);
     bench.run("mkdir in; split -d -n 10 noise in/; truncate -s 512000 in/*");
     for milliseconds in [0, 40, 160] {
-        let server = Server::start(bench, &bench.path(&format!("data-{milliseconds}")));
+        let server = Server::start(bench, "store", &bench.path(&format!("data-{milliseconds}")));
         let link = server.link(Duration::from_millis(milliseconds));
         let line = server.line.replace(
             &format!(":{}/", server.address().port()),
@@ -218,7 +219,7 @@ pub fn parallel_files(bench: &Bench) {
 
 pub fn memory(bench: &Bench) {
     const MEMORY: u64 = 64;
-    let server = Server::start(bench, &bench.path("data"));
+    let server = Server::start(bench, "store", &bench.path("data"));
     let caligo = format!("caligo --vault {} --memory {MEMORY}MiB", server.line);
     bench.random_file("file", 10 * MEMORY);
     bench.run(&format!("{caligo} init --mode remote --capacity {}MiB", 10 * MEMORY + 16));

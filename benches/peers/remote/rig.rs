@@ -1,10 +1,9 @@
-//! Vaults in their steady state, a real server for them, and clients.
+//! Vaults in their steady state, and their clients.
 
 use std::cell::Cell;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,54 +12,18 @@ use caligo_host::{RealDisk, SystemClock};
 use caligo_records::{RecordId, Records};
 use caligo_remote::{DEFAULT_MEMORY, Device, RemoteEngine, Settings, Wishes};
 use caligo_report::Silent;
-use caligo_store::{
-    Address, Appended, Blob, Connecting, FolderStore, Location, Read, Reply, Request, Store,
-};
+use caligo_store::{Appended, Blob, FolderStore, Read, Reply, Request, Store};
 use caligo_testkit::records_suite::{id, record};
-use caligo_testkit::{Dice, Link, noise};
+use caligo_testkit::{Dice, noise};
 use rand::RngExt;
 
 use crate::bench::Bench;
+use crate::server::Server;
 
 pub const BLOCKS: u64 = 1 << 16;
 /// The positions between two bottom levels, at that size.
 pub const CYCLE: u64 = 1 << 14;
 pub const BATCH: u64 = 64;
-
-/// `caligo serve store`, as a process of its own.
-pub struct Server {
-    child: Child,
-    pub line: String,
-}
-
-impl Server {
-    pub fn start(bench: &Bench, data: &Path) -> Self {
-        let mut command = bench.command("caligo");
-        command.args(["serve", "store", "--listen", "127.0.0.1:0", "--data"]).arg(data);
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
-        Self { child, line }
-    }
-
-    pub fn address(&self) -> Address {
-        self.line.parse().unwrap()
-    }
-
-    pub fn link(&self, round_trip: Duration) -> Link {
-        Link::start(([127, 0, 0, 1], self.address().port()).into(), round_trip)
-    }
-
-    pub fn store(&self, link: Option<&Link>) -> Arc<dyn Store> {
-        let address = link.map_or(self.address(), |link| link.reroute(&self.address()));
-        Location::Server(address).open(&Connecting::default()).unwrap()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
-    }
-}
 
 /// A vault of [`BLOCKS`], with default settings but for the block size.
 pub struct Vault<'a> {
@@ -113,7 +76,7 @@ impl<'a> Vault<'a> {
         }
         assert_eq!(client.usage().unwrap().used, client.limits().capacity / 2);
         drop(client);
-        Server::start(self.bench, &data)
+        Server::start(self.bench, "store", &data)
     }
 
     /// A new device, with the settings of the command line.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use caligo_host::RealDisk;
 use caligo_mount::{Live, Mount, Mountpoint, Reach, Source, Store};
@@ -19,6 +19,8 @@ use crate::vault::backing::Unjournaled;
 use crate::vault::distant::{Lingering, OnDemand, mounted_already};
 
 const PAUSE: Duration = Duration::from_secs(5);
+/// A program that never pauses gets a checkpoint all the same.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 impl Vault {
     pub(in crate::vault) fn mount_split(
@@ -79,12 +81,16 @@ impl Vault {
 
     /// It goes by when there were accesses, which the servers know, and not by what those did.
     fn publish_in_pauses(&self, engine: &SplitEngine, ended: &Receiver<()>) {
-        let (mut last_count, mut trouble) = (0, None);
+        let (mut last_count, mut last_time, mut trouble) = (0, Instant::now(), None);
         while ended.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
             let published = engine.status().and_then(|status| {
                 let has_paused =
                     std::mem::replace(&mut last_count, status.accesses) == status.accesses;
-                if has_paused { engine.publish() } else { Ok(()) }
+                if has_paused || last_time.elapsed() >= LONGEST_WAIT {
+                    engine.publish()?;
+                    last_time = Instant::now();
+                }
+                Ok(())
             });
             if let Some(error) = published.as_ref().err().filter(|it| Some(*it) != trouble.as_ref())
             {

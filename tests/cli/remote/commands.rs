@@ -1,61 +1,16 @@
 //! Every command, on each kind of store.
 
-use caligo_testkit::{Minio, noise};
+use caligo_testkit::Minio;
 
 use super::SMALL;
-use crate::rig::{Device, PASSPHRASE, run};
+use crate::rig::Device;
 
 fn every_command_works(one: &Device) {
-    let other = one.teammate();
-    one.write("docs/large", noise(0, 700_000));
-    (0..30).for_each(|number| one.write(format!("docs/deep/{number}"), noise(number, 300)));
-    one.ok("put docs");
-    other.ok("get docs out");
-    assert_eq!(other.describe("out"), one.describe("docs"));
-
-    other.ok("snapshot create before");
-    other.ok("mkdir new");
-    one.ok("mv docs/large new");
-    other.ok("rm -r docs");
-    assert_eq!(one.ok("ls -R").lines().count(), 2);
-    one.ok("get docs again --snapshot before");
-    assert_eq!(one.describe("again"), one.describe("docs"));
-    assert!(one.status("snapshot_bytes") > 0);
-    one.ok("snapshot delete before");
-    assert_eq!([other.status("snapshot_bytes"), other.status("pending_bytes")], [0, 0]);
-
-    one.write("huge", noise(1, 5 << 20));
-    one.fails("put huge", 1, "caligo grow");
-    other.ok("grow 8MiB");
-    one.ok("put huge");
-    other.assert_holds("huge", noise(1, 5 << 20));
-    other.fails("grow 1MiB", 2, "cannot shrink");
-
-    run(other
-        .command("key add second --argon2-memory 8MiB")
-        .env("CALIGO_NEW_PASSPHRASE", "another"))
-    .exits(0, "Added");
-    run(one.command("ls").env("CALIGO_PASSPHRASE", "another")).exits(0, "huge");
-    run(one.command("ls").env("CALIGO_PASSPHRASE", "wrong")).exits(3, "wrong passphrase");
+    crate::distant::every_command_works(one);
     one.fails("takeover", 0, "nothing to take over");
-    one.fails("drip --until-drained", 0, "Nothing is pending");
-    one.fails("drip", 2, "the store sees when");
-    one.fails("put docs --queue", 2, "the store sees when");
     one.fails(&format!("init {SMALL}"), 1, "holds a vault already");
-    other.fails("check", 0, "No problems found in 3 paths");
-
     let code = one.json("status")["history_code"].as_str().unwrap().to_owned();
-    other.fails(&format!("status --history {code}"), 0, "is part of this history");
-
-    let with_passphrase = |line| {
-        run(one
-            .command(line)
-            .env("CALIGO_TO_PASSPHRASE", PASSPHRASE)
-            .env("CALIGO_PASSPHRASE", PASSPHRASE))
-    };
-    with_passphrase("init --vault synced --capacity 16MiB --argon2-memory 8MiB").exits(0, "");
-    with_passphrase("copy --to synced").exits(0, "");
-    assert!(with_passphrase("cat --vault synced new/large").bytes == noise(0, 700_000));
+    one.teammate().fails(&format!("status --history {code}"), 0, "is part of this history");
 }
 
 #[test]

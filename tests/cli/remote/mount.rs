@@ -100,20 +100,7 @@ fn a_mount_that_has_lost_its_lease_goes_on() {
 #[test]
 #[ignore = "needs FUSE, git and SQLite"]
 fn git_and_sqlite_work() {
-    let one = Device::with("--mode remote --capacity 32MiB");
-    let mount = one.mount("");
-    one.sh("cd mnt; git init -q repo; cd repo; seq 5000 > numbers; git add .; git -c user.name=n -c user.email=n@example.org commit -qm first; git gc -q");
-    one.sh("sqlite3 mnt/db 'pragma journal_mode=wal; create table t(n); insert into t select value from generate_series(1, 5000)'");
-    mount.unmount();
-    let other = one.teammate();
-    let mount = other.mount("");
-    assert_eq!(
-        other.sh(
-            "git -C mnt/repo fsck; sqlite3 mnt/db 'pragma integrity_check; select count(*) from t'"
-        ),
-        "ok\n5000\n"
-    );
-    mount.unmount();
+    crate::distant::git_and_sqlite_work(&Device::with("--mode remote --capacity 32MiB"));
 }
 
 #[test]

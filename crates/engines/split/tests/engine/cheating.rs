@@ -263,7 +263,7 @@ fn a_download_that_is_altered_longer_or_of_the_wrong_index() {
     on_either_side_whatever_is_wanted("the download", || {
         Box::new(|message, _| {
             let Request::Finish(mut finish) = message.request()? else { return None };
-            finish.downloads = vec![finish.downloads.first()?.checked_sub(1)?];
+            finish.downloads[0] = finish.downloads.first()?.checked_sub(1)?;
             Some(Message { bytes: &encode(&Request::Finish(finish)), ..*message }.deliver())
         })
     });

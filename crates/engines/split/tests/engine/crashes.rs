@@ -263,7 +263,8 @@ fn a_takeover_that_is_killed_can_be_made_again() {
 fn whatever_a_takeover_would_lose_shows_as_pending() {
     let (vault, device, mut past) = (Vault::on(in_memory(2), 16), device(), Past::default());
     for act in STORY {
-        past.act(&vault.client(&device), act).unwrap();
+        let engine = vault.client(&device);
+        engine.status().and_then(|_| past.act(&engine, act)).unwrap();
         let pending = vault.client(&device).usage().unwrap().pending;
         assert_eq!(pending > 0, past.acknowledged != past.published);
     }

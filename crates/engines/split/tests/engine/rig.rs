@@ -83,6 +83,10 @@ impl Message<'_> {
     }
 
     pub fn deliver(&self) -> Result<Vec<u8>> {
+        // A dead server's thread lives on here, and would keep its client waiting for that answer.
+        if self.is_from_peer && self.vault.processes[self.server].lock().is_none() {
+            return Err(cut());
+        }
         let Process { node, is_dead } = self.vault.process(self.server);
         let reply =
             if self.is_from_peer { node.answer_peer(self.bytes) } else { node.answer(self.bytes) };
@@ -156,7 +160,7 @@ impl Vault {
         self.processes[server].lock().get_or_insert_with(start).clone()
     }
 
-    /// The server starts again with the next message, after `meanwhile`.
+    /// The server starts again with its client's next message, after `meanwhile`.
     pub fn kill(&self, server: usize, meanwhile: impl FnOnce()) {
         let mut process = self.processes[server].lock();
         if let Some(Process { node, is_dead }) = process.take() {
