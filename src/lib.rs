@@ -1,8 +1,8 @@
 //! Storage that hides what your files say, and also which ones you touch, when, and how large they
 //! are.
 //!
-//! A [`Vault`] lives in a folder that any sync client may carry to other devices, or on storage that
-//! a team shares. Its [`Mode`] says which.
+//! A [`Vault`] lives in a folder that any sync client may carry to other devices, on storage that
+//! a team shares, or on two servers that do not collude. Its [`Mode`] says which.
 //!
 //! ```
 //! # fn main() -> caligo::Result<()> {

@@ -101,8 +101,8 @@ impl SumsSeal {
         first(self.0.digest(&[&slot.to_le_bytes(), plain].concat()))
     }
 
-    fn mask(&self, tag: &[u8], bytes: &[u8]) -> Digest {
-        let mut masked = self.0.digest(tag);
+    fn mask(&self, slot: u16, tag: &[u8], bytes: &[u8]) -> Digest {
+        let mut masked = self.0.digest(&[&slot.to_le_bytes(), tag].concat());
         masked.iter_mut().zip(bytes).for_each(|(mask, byte)| *mask ^= byte);
         masked
     }
@@ -110,12 +110,12 @@ impl SumsSeal {
     pub fn seal(&self, slot: u16, sums: Sums) -> impl Iterator<Item = u8> + use<> {
         let plain = sums.map(u128::to_le_bytes);
         let tag = self.tag(slot, plain.as_flattened());
-        tag.into_iter().chain(self.mask(&tag, plain.as_flattened()))
+        tag.into_iter().chain(self.mask(slot, &tag, plain.as_flattened()))
     }
 
     pub fn open(&self, slot: u16, sealed: &[u8; SEALED_SUMS_LEN]) -> Option<Sums> {
         let (tag, masked) = sealed.split_at(SUMS_TAG_LEN);
-        let plain = self.mask(tag, masked);
+        let plain = self.mask(slot, tag, masked);
         let difference =
             self.tag(slot, &plain).iter().zip(tag).fold(0, |all, (a, b)| all | (a ^ b));
         (difference == 0).then(|| [0, 1].map(|side| u128::from_le_bytes(plain.as_chunks().0[side])))
