@@ -71,9 +71,11 @@ impl Turn {
 }
 
 impl Drop for Turn {
-    /// A command that fails must not keep other devices out.
+    /// A command that fails must not keep other devices out, unless the servers are the cause.
     fn drop(&mut self) {
-        if let Holder::Own(engine, _) = &self.holder {
+        if let Holder::Own(engine, _) = &self.holder
+            && !engine.has_failed()
+        {
             let _ = engine.close();
         }
     }

@@ -51,7 +51,8 @@ impl Vault {
                 done.add_tree(files.repair(turn.seat.clone())?);
             }
         }
-        turn.end().map(|()| done)
+        // The check that follows tells of the damage.
+        if engine.has_failed() { Ok(done) } else { turn.end().map(|()| done) }
     }
 
     /// `None` if this device can go on as it is.

@@ -128,3 +128,17 @@ fn a_server_that_alters_its_data_is_named_and_the_rest_can_be_saved() {
     device.put("next", "works");
     device.fails("check", 0, "No problems");
 }
+
+#[test]
+fn a_vault_with_a_wiped_server_can_be_made_to_work_again() {
+    let (device, mut providers) = vault(SMALL);
+    device.put("file", noise(0, 2 << 20));
+    providers[0].kill();
+    providers[0].machine.remove("data/blobs");
+    providers[0].start();
+    device.fails("ls", 4, "--keep-newest");
+    device.fails("takeover --keep-newest", 0, "unreadable block");
+    device.run("check --repair --accept-loss");
+    device.put("next", "works");
+    device.teammate().fails("check", 0, "No problems");
+}

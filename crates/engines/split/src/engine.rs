@@ -11,7 +11,7 @@ use caligo_records::{
 use caligo_report::{Error, ErrorKind, Result, count, error, fail, size};
 use parking_lot::{FairMutex, Mutex};
 
-use crate::client::{self, Answer, Context, Operation, Rebuild, Session};
+use crate::client::{self, Answer, Context, Operation, Rebuild, Rebuilt, Session};
 use crate::keys::{Keys, Name};
 use crate::state::State;
 use crate::{Device, Server, Settings, Wishes};
@@ -35,6 +35,8 @@ pub struct SplitEngine {
 #[derive(Default)]
 struct Turn {
     session: Option<Session>,
+    /// Whether a session was loaded since the last close, even if a failure has dropped it.
+    owes_close: bool,
     /// A check that failed. No access follows it.
     failure: Option<Error>,
 }
@@ -137,6 +139,7 @@ impl SplitEngine {
     ) -> Result<T> {
         let mut session = turn.session.take().map_or_else(|| Session::load(&self.context), Ok)?;
         self.blocks.store(session.state.map.settings.blocks, Relaxed);
+        turn.owes_close = true;
         let value = work(&mut session)?;
         turn.session = Some(session);
         Ok(value)
@@ -204,24 +207,35 @@ impl SplitEngine {
     /// Publishes, and lets any device go on. The next access opens the vault again.
     pub fn close(&self) -> Result<()> {
         let mut turn = self.turn.lock();
-        if turn.session.is_some() {
+        if turn.owes_close {
             self.accessing(&mut turn, |session| session.publish(true))?;
         }
-        turn.session = None;
+        (turn.session, turn.owes_close) = (None, false);
         Ok(())
     }
 
-    fn rebuild(&self, how: Rebuild, done: &str) -> Result<Vec<String>> {
+    /// Whether its last call failed, so that a [close](Self::close) would first have to start over.
+    pub fn has_failed(&self) -> bool {
+        let turn = self.turn.lock();
+        turn.owes_close && turn.session.is_none()
+    }
+
+    fn rebuild(&self, how: Rebuild) -> Result<Vec<String>> {
         let mut turn = self.turn.lock();
         turn.session = None;
-        let lost = client::rebuild(&self.context, how)?;
+        let Rebuilt { went_back, lost_records: lost } = client::rebuild(&self.context, how)?;
         turn.failure = None;
         self.in_turn(&mut turn, |_| Ok(()))?;
         let loss = (lost > 0).then(|| format!("gave up {}", count(lost, "unreadable block")));
+        let done = if went_back {
+            "rebuilt the vault from its last checkpoint, without whatever was written after it"
+        } else {
+            "rebuilt the vault, with all that this device had pending"
+        };
         Ok([done.into()].into_iter().chain(loss).collect())
     }
 
-    /// Whether this device can go on as it is.
+    /// Whether this device cannot go on as it is.
     fn is_stuck(&self) -> Result<bool> {
         self.turn.lock().session = None;
         match self.status() {
@@ -314,9 +328,7 @@ impl Upkeep for SplitEngine {
 
     /// Only checkpoints are kept twice.
     fn restore_copies(&self) -> Result<Vec<String>> {
-        let rewrite =
-            |session: &mut Session| session.open().and_then(|()| session.checkpoint(false, true));
-        match self.with_session(rewrite) {
+        match self.with_session(Session::restore_copies) {
             // The check that follows a repair tells of it.
             Err(error) if error.kind() == ErrorKind::Damaged => Ok(Vec::new()),
             outcome => outcome.map(|()| vec!["wrote a full checkpoint to both sides".into()]),
@@ -327,10 +339,7 @@ impl Upkeep for SplitEngine {
         if self.check()?.is_empty() {
             return Ok(Vec::new());
         }
-        self.rebuild(
-            Rebuild { accepts_loss: true, ..Rebuild::default() },
-            "rebuilt the vault under fresh keys",
-        )
+        self.rebuild(Rebuild { accepts_loss: true, ..Rebuild::default() })
     }
 
     fn accept_rollback(&self) -> Result<Vec<String>> {
@@ -339,10 +348,7 @@ impl Upkeep for SplitEngine {
             Err(error) if error.kind() == ErrorKind::RolledBack => {
                 let how =
                     Rebuild { takes_over: true, accepts_rollback: true, ..Rebuild::default() };
-                self.rebuild(
-                    how,
-                    "rebuilt the vault from the newest checkpoint that a server shows",
-                )
+                self.rebuild(how)
             }
             status => status.map(|_| Vec::new()),
         }
@@ -357,7 +363,7 @@ impl Upkeep for SplitEngine {
         if settings.blocks <= self.status()?.settings.blocks {
             return Ok(());
         }
-        self.rebuild(Rebuild { settings: Some(settings), ..Rebuild::default() }, "").map(drop)
+        self.rebuild(Rebuild { settings: Some(settings), ..Rebuild::default() }).map(drop)
     }
 
     /// It says nothing if there was no need. Only [`Takeover::KeepNewest`] gives up damaged blocks.
@@ -370,6 +376,6 @@ impl Upkeep for SplitEngine {
             accepts_loss: how == Takeover::KeepNewest,
             ..Rebuild::default()
         };
-        self.rebuild(how, "gave up whatever was written after the last checkpoint")
+        self.rebuild(how)
     }
 }

@@ -51,11 +51,13 @@ impl Settings {
     /// Settings that meet `wishes`, or the reason why none do.
     pub fn choose(wishes: &Wishes) -> Result<Self> {
         let capacity = wishes.capacity.unwrap_or(1 << 30);
-        // The client keeps some 130 bytes for each block.
-        let usual_block = (capacity >> 18).next_power_of_two().clamp(16 << 10, 128 << 10);
+        // The client's map grows with the number of blocks, and its cache with their size.
+        let largest = if capacity >= 512 << 30 { 256 << 10 } else { 128 << 10 };
+        let usual_block = (capacity >> 19).next_power_of_two().clamp(16 << 10, largest);
         let block_size = wishes.block_size.unwrap_or(usual_block);
         let blocks = capacity.div_ceil(block_size.max(1));
-        let cycle_blocks = (3 * blocks.isqrt())
+        // Fewer partitions make the cache smaller, and the largest shuffles longer.
+        let cycle_blocks = (if block_size > 16 << 10 { 6 } else { 3 } * blocks.isqrt())
             .next_power_of_two()
             .clamp(*CYCLE_BLOCKS.start(), *CYCLE_BLOCKS.end());
         let settings = Self {

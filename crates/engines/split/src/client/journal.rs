@@ -166,7 +166,7 @@ impl Journal {
     }
 
     pub fn is_long(&self) -> bool {
-        self.len - self.image_len > MIN_STEPS_LEN.max(self.image_len / 2)
+        self.len - self.image_len > MIN_STEPS_LEN.max(self.image_len / 4)
     }
 
     /// A file for a rebuild, which is gone once it is closed.

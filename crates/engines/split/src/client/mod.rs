@@ -19,7 +19,7 @@ use caligo_report::Progress;
 
 use crate::keys::Keys;
 pub use check::check;
-pub use rebuild::{Rebuild, rebuild};
+pub use rebuild::{Rebuild, Rebuilt, rebuild};
 pub use round::{Answer, Operation};
 pub use servers::Server;
 pub use session::{Session, create};

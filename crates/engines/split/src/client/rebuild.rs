@@ -9,9 +9,9 @@ use caligo_crypto::random;
 use caligo_host::DiskFile;
 use caligo_report::{ErrorKind, Result, Stage, fail};
 
-use super::journal::Journal;
+use super::journal::{Journal, Loaded, Step};
 use super::round::{Operation, peel};
-use super::session::advance;
+use super::session::{advance, write_seats};
 use super::survey::Survey;
 use super::{Context, Session, checkpoint};
 use crate::Settings;
@@ -39,52 +39,95 @@ struct Mover {
     old: Session,
     new: Session,
     batch: Vec<(Name, Operation)>,
-    accepts_loss: bool,
+    how: Rebuild,
     lost: u64,
 }
 
-/// The newest state to be had, with every other device fenced off.
-fn source(context: &Arc<Context>, how: Rebuild) -> Result<Session> {
-    let loaded = match Journal::load(context) {
-        Err(error) if how.takes_over && error.kind() == ErrorKind::Damaged => None,
-        loaded => loaded?,
-    };
-    let survey = Survey::take(context)?;
-    let known = match loaded.map(|loaded| Session::resume(context, &survey, loaded)).transpose()? {
-        Some(Ok(mut session)) => return session.fence_off().map(|()| session),
-        Some(Err(state)) => Some(state.head),
-        None => None,
-    };
-    let newest = survey.newest()?;
+/// What a rebuild has cost.
+pub struct Rebuilt {
+    /// Whether it went back to the checkpoint, without what any device had pending.
+    pub went_back: bool,
+    pub lost_records: u64,
+}
+
+/// Replaces whatever head each server has.
+fn seize(session: &mut Session, survey: &Survey, head: Head) -> Result<()> {
+    let shown = survey.sights.iter().filter_map(|it| Some(it.head.as_ref()?.number));
+    let number = shown.fold(head.number, u64::max) + 1;
+    let head = Head { number, is_closed: false, ..head }.seal(&session.context.keys);
+    session.note(&Step::Propose(Box::new(head.clone())))?;
+    advance(&session.context, &survey.servers, |server| survey.sights[server].fence, &head)?;
+    session.note(&Step::Agree)?;
+    session.state.proposed = Some(head);
+    session.state.agree();
+    Ok(())
+}
+
+/// From the newest state to be had, with every other device fenced off.
+pub fn rebuild(context: &Arc<Context>, how: Rebuild) -> Result<Rebuilt> {
     if !how.takes_over {
         let mut session = Session::load(context)?;
-        return session.fence_off().map(|()| session);
+        return session.fence_off().and_then(|()| move_all(session, how, false));
     }
+    let loaded = match Journal::load(context) {
+        Err(error) if error.kind() == ErrorKind::Damaged => None,
+        loaded => loaded?,
+    };
+    let mut survey = Survey::seating(context, how.accepts_loss)?;
+    let mut known = loaded.as_ref().map(|it| it.state.head.clone());
+    if let Some(Loaded { journal, state, unfinished }) =
+        loaded.filter(|it| survey.has_none_newer_than(&it.state))
+    {
+        // Else it may be from a backup: its levels may be gone, and it must never fit a later head.
+        let is_current =
+            survey.is_covered_by(&state, state.map.counts.rounds + u64::from(unfinished.is_some()));
+        let mut session =
+            Session::new(context, survey.servers.clone(), state, is_current.then_some(journal));
+        seize(&mut session, &survey, (**survey.newest()?).clone())?;
+        known = Some(session.state.head.clone());
+        match move_all(
+            session,
+            Rebuild { accepts_loss: how.accepts_loss && is_current, ..how },
+            false,
+        ) {
+            Err(error) if error.kind() == ErrorKind::Damaged && !is_current => {
+                survey = Survey::take(context)?
+            }
+            outcome => return outcome,
+        }
+    }
+    let newest = survey.newest()?;
     // One server that is behind is outvoted. Its levels will show whether it has lost any.
     if let Some(known) =
-        known.as_ref().filter(|it| !how.accepts_rollback && it.number > newest.number)
+        known.as_ref().filter(|it| !how.accepts_rollback && it.rank() > newest.rank())
     {
         survey.check_not_before(known)?;
     }
-    let mut state = checkpoint::fetch(context, &survey.servers, newest)?;
-    let number = newest.number.max(known.map_or(0, |it| it.number)) + 1;
-    state.head = Head { number, ..newest.next(false) }.seal(&context.keys);
-    advance(context, &survey.servers, |server| survey.sights[server].fence, &state.head)?;
-    Ok(Session::new(context, survey.servers, state, None))
+    let state = checkpoint::fetch(context, &survey.servers, newest)?;
+    let mut session = Session::new(context, survey.servers.clone(), state, None);
+    seize(
+        &mut session,
+        &survey,
+        Head { number: known.map_or(0, |it| it.number), ..(**newest).clone() },
+    )?;
+    move_all(session, how, true)
 }
 
-/// Returns how many records were lost to damage.
-pub fn rebuild(context: &Arc<Context>, how: Rebuild) -> Result<u64> {
-    let old = source(context, how)?;
+fn move_all(old: Session, how: Rebuild, went_back: bool) -> Result<Rebuilt> {
+    write_seats(&old.context, &old.servers, old.state.head.fence())?;
     let map = Map::new(how.settings.unwrap_or(old.state.map.settings), random());
-    let mut new =
-        Session::new(context, old.servers.clone(), State::new(map, old.state.head.clone()), None);
+    let mut new = Session::new(
+        &old.context,
+        old.servers.clone(),
+        State::new(map, old.state.head.clone()),
+        None,
+    );
     (new.first_version, new.is_open) =
         (old.first_version + old.state.map.counts.asks + LOST_VERSIONS, true);
     new.state.start_era(random());
-    let mut mover = Mover { old, new, batch: Vec::new(), accepts_loss: how.accepts_loss, lost: 0 };
+    let mut mover = Mover { old, new, batch: Vec::new(), how, lost: 0 };
     mover.run()?;
-    mover.new.checkpoint(true, true).map(|()| mover.lost)
+    mover.new.checkpoint(true, true).map(|()| Rebuilt { went_back, lost_records: mover.lost })
 }
 
 impl Mover {
@@ -142,10 +185,15 @@ impl Mover {
                 .zip(sums.as_chunks().0.iter().copied())
                 .filter(verifies)
                 .count();
-            if good < count && !self.accepts_loss {
+            if good < count && !self.how.accepts_loss {
+                let remedy = if self.how.takes_over {
+                    "takeover --keep-newest"
+                } else {
+                    "check --repair --accept-loss"
+                };
                 fail!(
                     Damaged,
-                    "{} has lost or altered {name}; `caligo check --repair --accept-loss` gives up what it held",
+                    "{} has lost or altered {name}; `caligo {remedy}` gives up what it held",
                     server.name
                 );
             }

@@ -33,7 +33,7 @@ pub struct Session {
 
 /// Seats the servers, and gives them the head of an empty vault.
 pub fn create(context: &Context, settings: Settings) -> Result<()> {
-    let (Context { keys, device, .. }, servers) = (context, Servers(context.servers.clone()));
+    let (keys, servers) = (&context.keys, Servers(context.servers.clone()));
     if holds_head(&servers.0)? {
         fail!(Exists, "one of these servers holds a vault already");
     }
@@ -49,10 +49,8 @@ pub fn create(context: &Context, settings: Settings) -> Result<()> {
             "the two sides must reach each other at the addresses that you gave, but {error}"
         );
     }
-    let (none, count) = (fence_of(b""), servers.0.len());
-    servers.tell(device, servers.all(), |seat| {
-        Request::Put(none, SEAT.into(), seal_seat(keys, seat, count).into())
-    })?;
+    let none = fence_of(b"");
+    write_seats(context, &servers, none)?;
     let head = Head {
         number: 0,
         is_closed: true,
@@ -65,6 +63,13 @@ pub fn create(context: &Context, settings: Settings) -> Result<()> {
         partial_bytes: 0,
     };
     advance(context, &servers, |_| none, &head.seal(keys))
+}
+
+pub fn write_seats(context: &Context, servers: &Servers, fence: Fence) -> Result<()> {
+    let sealed = |seat| seal_seat(&context.keys, seat, servers.0.len());
+    servers.tell(&context.device, servers.all(), |seat| {
+        Request::Put(fence, SEAT.into(), sealed(seat).into())
+    })
 }
 
 /// The first server goes first, so that of two devices that race, one changes nothing.
@@ -127,7 +132,7 @@ impl Session {
     }
 
     /// It gives the state back if the servers have gone on without it.
-    pub(super) fn resume(
+    fn resume(
         context: &Arc<Context>,
         survey: &Survey,
         loaded: Loaded,
@@ -188,6 +193,13 @@ impl Session {
         self.state.start_era(seed);
         self.is_open = true;
         Ok(())
+    }
+
+    /// Writes again all that more than one server holds.
+    pub fn restore_copies(&mut self) -> Result<()> {
+        self.open()?;
+        write_seats(&self.context, &self.servers, self.state.head.fence())?;
+        self.checkpoint(false, true)
     }
 
     /// Makes a checkpoint if there was any access since the last, whatever it did.

@@ -61,7 +61,12 @@ pub fn find_settings(servers: &[Server], master: &MasterKey) -> Result<Option<Se
 
 impl Survey {
     /// It seats the servers, in whatever order they were named.
-    pub fn take(Context { keys, device, servers }: &Context) -> Result<Self> {
+    pub fn take(context: &Context) -> Result<Self> {
+        Self::seating(context, false)
+    }
+
+    /// With `takes_empty`, a server that holds nothing may stand in for one that is missing.
+    pub fn seating(Context { keys, device, servers }: &Context, takes_empty: bool) -> Result<Self> {
         let named = Servers(servers.clone());
         let calls =
             || named.all().map(|server| Call::read(server, [SEAT, HEAD, MARK].map(whole).into()));
@@ -90,7 +95,8 @@ impl Survey {
         // One that has lost its seat takes the one that is left.
         let free: Vec<_> =
             named.all().filter(|seat| seated.iter().all(|it| it.0 != Some(*seat))).collect();
-        match (&free[..], seated.iter_mut().find(|it| it.0.is_none() && it.2.head.is_some())) {
+        let may_sit = |it: &Sight| it.head.is_some() || (takes_empty && it.fence == fence_of(b""));
+        match (&free[..], seated.iter_mut().find(|it| it.0.is_none() && may_sit(&it.2))) {
             ([], _) => {}
             ([free], Some(unseated)) => unseated.0 = Some(*free),
             _ => {
@@ -98,7 +104,7 @@ impl Survey {
                     seated.iter().find(|it| it.0.is_none()).map_or("one server", |it| &it.1.name);
                 fail!(
                     Damaged,
-                    "{stranger} is not a server of this vault, is named twice, or has lost its data; check the location"
+                    "{stranger} is not a server of this vault, is named twice, or has lost its data. Check the location; if the data is gone for good, `caligo takeover --keep-newest` saves what the others hold"
                 );
             }
         }
@@ -111,7 +117,7 @@ impl Survey {
     pub fn newest(&self) -> Result<&SealedHead> {
         let heads = self.sights.iter().filter_map(|it| it.head.as_ref());
         heads
-            .max_by_key(|it| it.number)
+            .max_by_key(|it| it.rank())
             .ok_or_else(|| error!(Damaged, "no server has a head that verifies"))
     }
 
@@ -127,6 +133,12 @@ impl Survey {
             [&state.head].into_iter().chain(&state.proposed).any(|it| it.fence() == sight.fence)
         };
         self.sights.iter().all(is_known)
+    }
+
+    /// Whether `state` is at least as new as any that a server can prove.
+    pub fn has_none_newer_than(&self, state: &State) -> bool {
+        let newest = self.newest().map(SealedHead::fence);
+        [&state.head].into_iter().chain(&state.proposed).any(|it| Ok(it.fence()) == newest)
     }
 
     /// Fails if a server is behind what this device has seen.

@@ -40,7 +40,7 @@ struct Taken {
 pub fn pull(peer: &dyn Link, pull: Option<Pull>, len: usize) -> Result<Vec<u8>> {
     let wait = Duration::from_secs(pull.map_or(0, |it| it.patience.into()));
     let mut reply = peer.call(&encode(&pull), len.max(MAX_ERROR_LEN) + 1, wait)?;
-    let wrong = || error!(Damaged, "{PEER} sent slots of the wrong length");
+    let wrong = || error!(Damaged, "{PEER} sent slots that are too short or too long");
     match reply.pop() {
         Some(0) if reply.len() == len => Ok(reply),
         Some(1) => Err(decode::<Error>(&reply).map_or_else(wrong, |it| relayed(PEER, &it))),

@@ -40,6 +40,11 @@ pub struct SealedHead {
 }
 
 impl Head {
+    /// Numbers alone would let a server collect high ones, by failing takeovers, and show them later.
+    pub fn rank(&self) -> (u64, u64) {
+        (self.checkpoints.end, self.number)
+    }
+
     pub fn seal(self, keys: &Keys) -> SealedHead {
         SealedHead { bytes: keys.head.seal(b"", &encode(&(FORMAT_VERSION, &self))), head: self }
     }

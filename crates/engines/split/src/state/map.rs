@@ -41,7 +41,8 @@ pub struct Map {
 #[derive(Clone)]
 pub enum Source {
     Nowhere,
-    Cache(Handle),
+    /// With the partition that it waited for.
+    Cache(Handle, u64),
     Stored(Trail),
     /// With this earlier access of the round.
     Earlier(usize),
@@ -72,8 +73,8 @@ pub struct Plan {
 
 fn overflow() -> Error {
     error!(
-        Full,
-        "a partition or the cache has overflowed, against all odds; `caligo check --repair --accept-loss` rebuilds the vault"
+        Damaged,
+        "a partition or the cache has overflowed, against all odds; `caligo grow` or `caligo takeover` rebuilds the vault"
     )
 }
 
@@ -148,10 +149,11 @@ impl Map {
                 None => Source::Nowhere,
             };
             let any = dice.below(self.schedule.partitions);
-            let partition = if let Source::Stored(trail) = &source {
-                self.schedule.partition(trail.start / BATCH)
-            } else {
-                any
+            let partition = match &source {
+                Source::Stored(trail) => self.schedule.partition(trail.start / BATCH),
+                // Not a fresh one, or recent blocks would favour the partitions of recent evictions.
+                Source::Cache(_, partition) => *partition,
+                Source::Nowhere | Source::Earlier(_) => any,
             };
             accesses.push(Access { name, source, partition });
         }
@@ -167,7 +169,7 @@ impl Map {
         let trail = std::mem::take(self.table.trail_mut(handle));
         if trail.slots.is_empty() {
             self.waiting.remove(&(trail.start, handle));
-            return Source::Cache(handle);
+            return Source::Cache(handle, trail.start);
         }
         Source::Stored(trail)
     }

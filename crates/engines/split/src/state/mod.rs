@@ -90,7 +90,7 @@ impl State {
         let cached = plan
             .accesses
             .iter()
-            .map(|it| if let Source::Cache(handle) = &it.source { Some(handle) } else { None });
+            .map(|it| if let Source::Cache(handle, _) = &it.source { Some(handle) } else { None });
         let cells = cached.map(&mut take).collect();
         let batch = 0..crate::settings::BATCH as usize;
         let evicted = plan

@@ -170,7 +170,8 @@ fn a_parcel_that_is_replayed() {
 #[test]
 fn a_parcel_with_zeros_before_it() {
     for (step, _) in STEPS {
-        on_either_side_whatever_is_wanted("", || {
+        // The receiver refuses it, before there is a checksum to verify.
+        on_either_side_whatever_is_wanted("long", || {
             Box::new(move |message, order| {
                 let number = message.pull()?.parcel as usize;
                 let longer = |honest| [vec![0; 16], honest].concat();

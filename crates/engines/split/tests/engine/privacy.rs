@@ -22,10 +22,13 @@ const ALARM: f64 = 6.0;
 
 type Workload = fn(&SplitEngine, u64);
 
-const WORKLOADS: [(&str, Workload); 8] = [
+const WORKLOADS: [(&str, Workload); 10] = [
     ("a scan", |engine, step| drop(engine.get(&[id(step % STORED)]).unwrap())),
     ("one hot block", |engine, _| drop(engine.get(&[id(7)]).unwrap())),
     ("a few blocks", |engine, step| drop(engine.get(&[id(step % 37)]).unwrap())),
+    // Evictions take 36 accesses to go round, so these are in the cache about half of the time.
+    ("blocks that are often cached", |engine, step| drop(engine.get(&[id(step % 18)]).unwrap())),
+    ("blocks that are mostly cached", |engine, step| drop(engine.get(&[id(step % 9)]).unwrap())),
     ("absent ids", |engine, step| drop(engine.get(&[id(1000 + step % 3)]).unwrap())),
     ("writes", |engine, step| {
         engine.put(vec![record(step % 300, vec![1; step as usize])]).unwrap()
@@ -261,6 +264,17 @@ fn planted_leaks_are_caught() {
         }
     };
     assert!(caught(&one_partition).contains("uneven partitions"));
+
+    // As if a block from the cache read a fresh partition, so that only evicted ones read their own.
+    let last = std::cell::Cell::new(0);
+    let just_evicted = |_, request: &mut Request| {
+        let Request::Order(order) = request else { return };
+        order.parcels[0].picks.retain(|it| it.level() % PARTITIONS == last.get());
+        if let Some(Fate::Stored(level)) = order.arrivals.last().map(|it| it.fate) {
+            last.set(level % PARTITIONS);
+        }
+    };
+    assert!(caught(&just_evicted).contains("partitions that follow evictions"));
 }
 
 #[test]
