@@ -8,7 +8,7 @@ use std::sync::Arc;
 use caligo_files::{Files, Writers};
 use caligo_host::RealDisk;
 use caligo_records::Records;
-use caligo_report::{Error, Progress, Result, error, fail};
+use caligo_report::{Error, ErrorKind, Progress, Result, error, fail};
 use caligo_split::{Device, Server, Settings, SplitEngine, Wishes, connect};
 use caligo_store::{Connecting, Location};
 
@@ -50,7 +50,10 @@ impl Turn {
             Holder::Own(engine, _) => engine.close(),
             Holder::Guest(guest) => guest.catch_up(),
         };
-        ended.map_err(|cause| Error::new(cause.kind(), format!("{cause}. What was done is on this device, and the next command here publishes it")))
+        ended.map_err(|cause| match cause.kind() {
+    ErrorKind::NotAllowed => cause,
+    kind => Error::new(kind, format!("{cause}. What was done is on this device, and the next command here publishes it")),
+})
     }
 
     pub fn look<T>(&self, files: &Files, read: impl FnOnce(&Files) -> Result<T>) -> Result<T> {

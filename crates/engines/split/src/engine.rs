@@ -137,7 +137,10 @@ impl SplitEngine {
         turn: &mut Turn,
         work: impl FnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        let mut session = turn.session.take().map_or_else(|| Session::load(&self.context), Ok)?;
+        let mut session = turn
+            .session
+            .take()
+            .map_or_else(|| Session::load(&self.context, turn.owes_close), Ok)?;
         self.blocks.store(session.state.map.settings.blocks, Relaxed);
         turn.owes_close = true;
         let value = work(&mut session)?;
@@ -222,7 +225,7 @@ impl SplitEngine {
 
     fn rebuild(&self, how: Rebuild) -> Result<Vec<String>> {
         let mut turn = self.turn.lock();
-        turn.session = None;
+        (turn.session, turn.owes_close) = (None, false);
         let Rebuilt { went_back, lost_records: lost } = client::rebuild(&self.context, how)?;
         turn.failure = None;
         self.in_turn(&mut turn, |_| Ok(()))?;
@@ -230,7 +233,7 @@ impl SplitEngine {
         let done = if went_back {
             "rebuilt the vault from its last checkpoint, without whatever was written after it"
         } else {
-            "rebuilt the vault, with all that this device had pending"
+            "rebuilt the vault from this device's state"
         };
         Ok([done.into()].into_iter().chain(loss).collect())
     }
@@ -369,7 +372,11 @@ impl Upkeep for SplitEngine {
     /// It says nothing if there was no need. Only [`Takeover::KeepNewest`] gives up damaged blocks.
     fn takeover(&self, how: Takeover) -> Result<Vec<String>> {
         if !self.is_stuck()? {
-            return Ok(Vec::new());
+            return if how == Takeover::KeepNewest {
+                self.write_off_damage()
+            } else {
+                Ok(Vec::new())
+            };
         }
         let how = Rebuild {
             takes_over: true,

@@ -103,7 +103,7 @@ pub struct Order {
     pub attempt: Attempt,
     /// Whose levels are meant.
     pub generation: Generation,
-    /// To be noted before any slot is read. `None` for a check.
+    /// To be noted before any slot is read. `None` for a check or a rebuild.
     pub round: Option<u64>,
     /// The length of every slot.
     pub slot_len: u32,

@@ -36,7 +36,8 @@ impl Session {
             || old.generation != map.generation
             || old.checkpoints.end - old.checkpoints.start >= MAX_CHECKPOINTS
             || old.partial_bytes >= MAX_PARTIAL_PER_FULL_BYTE * map.image_len();
-        let (number, id, mut parts) = (old.checkpoints.end, caligo_crypto::random(), 0..);
+        let (number, id, mut parts) =
+            (old.checkpoints.end.max(self.least_checkpoint), caligo_crypto::random(), 0..);
         let mut put = |part: &[u8]| {
             let name =
                 checkpoint_blob(&map.generation, number, parts.next().expect("it has no end"));

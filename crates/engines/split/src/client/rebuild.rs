@@ -54,19 +54,18 @@ pub struct Rebuilt {
 fn seize(session: &mut Session, survey: &Survey, head: Head) -> Result<()> {
     let shown = survey.sights.iter().filter_map(|it| Some(it.head.as_ref()?.number));
     let number = shown.fold(head.number, u64::max) + 1;
-    let head = Head { number, is_closed: false, ..head }.seal(&session.context.keys);
+    let first_version = head.first_version.max(session.first_version);
+    let head = Head { number, is_closed: false, first_version, ..head }.seal(&session.context.keys);
     session.note(&Step::Propose(Box::new(head.clone())))?;
     advance(&session.context, &survey.servers, |server| survey.sights[server].fence, &head)?;
-    session.note(&Step::Agree)?;
     session.state.proposed = Some(head);
-    session.state.agree();
-    Ok(())
+    session.agree()
 }
 
 /// From the newest state to be had, with every other device fenced off.
 pub fn rebuild(context: &Arc<Context>, how: Rebuild) -> Result<Rebuilt> {
     if !how.takes_over {
-        let mut session = Session::load(context)?;
+        let mut session = Session::load(context, false)?;
         return session.fence_off().and_then(|()| move_all(session, how, false));
     }
     let loaded = match Journal::load(context) {
@@ -78,12 +77,15 @@ pub fn rebuild(context: &Arc<Context>, how: Rebuild) -> Result<Rebuilt> {
     if let Some(Loaded { journal, state, unfinished }) =
         loaded.filter(|it| survey.has_none_newer_than(&it.state))
     {
-        // Else it may be from a backup: its levels may be gone, and it must never fit a later head.
+        // Else it may be from a backup, and name levels that are rightly gone.
         let is_current =
             survey.is_covered_by(&state, state.map.counts.rounds + u64::from(unfinished.is_some()));
-        let mut session =
-            Session::new(context, survey.servers.clone(), state, is_current.then_some(journal));
-        seize(&mut session, &survey, (**survey.newest()?).clone())?;
+        let mut session = Session::new(context, survey.servers.clone(), state, Some(journal));
+        let newest = survey.newest()?;
+        if newest.bytes != session.state.head.bytes {
+            session.agree()?;
+        }
+        seize(&mut session, &survey, (**newest).clone())?;
         known = Some(session.state.head.clone());
         match move_all(
             session,
@@ -105,11 +107,9 @@ pub fn rebuild(context: &Arc<Context>, how: Rebuild) -> Result<Rebuilt> {
     }
     let state = checkpoint::fetch(context, &survey.servers, newest)?;
     let mut session = Session::new(context, survey.servers.clone(), state, None);
-    seize(
-        &mut session,
-        &survey,
-        Head { number: known.map_or(0, |it| it.number), ..(**newest).clone() },
-    )?;
+    let (least_checkpoint, number) = known.map_or((0, 0), |it| it.rank());
+    session.least_checkpoint = least_checkpoint;
+    seize(&mut session, &survey, Head { number, ..(**newest).clone() })?;
     move_all(session, how, true)
 }
 
@@ -124,6 +124,7 @@ fn move_all(old: Session, how: Rebuild, went_back: bool) -> Result<Rebuilt> {
     );
     (new.first_version, new.is_open) =
         (old.first_version + old.state.map.counts.asks + LOST_VERSIONS, true);
+    new.least_checkpoint = old.least_checkpoint;
     new.state.start_era(random());
     let mut mover = Mover { old, new, batch: Vec::new(), how, lost: 0 };
     mover.run()?;

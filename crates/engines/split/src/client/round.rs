@@ -230,7 +230,9 @@ impl Session {
                 .zip(&round.evicted)
                 .map(|(it, evicted)| self.shuffle_hop(it, evicted)),
         );
-        let (attempt, outputs) = self.pass(Some(round.plan.round), &hops)?;
+        // A rebuild leaves the old generation's mark, which a journal from a backup must still meet.
+        let mark = self.journal.as_ref().map(|_| round.plan.round);
+        let (attempt, outputs) = self.pass(mark, &hops)?;
 
         let (keys, map, servers) = (&self.context.keys, &self.state.map, &self.servers);
         let downloads = |server: usize| {

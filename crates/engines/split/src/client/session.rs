@@ -24,6 +24,8 @@ pub struct Session {
     pub(super) journal: Option<Journal>,
     pub(super) unfinished: Option<Vec<Name>>,
     pub(super) first_version: u64,
+    /// After a rollback, so that the heads from before it do not outrank the new ones.
+    pub(super) least_checkpoint: u64,
     /// Whether this session has fenced off all before it.
     pub(super) is_open: bool,
     pub(super) attempts: u64,
@@ -100,14 +102,15 @@ impl Session {
             journal,
             unfinished: None,
             first_version,
+            least_checkpoint: 0,
             is_open: false,
             attempts: 0,
             dead: Vec::new(),
         }
     }
 
-    /// Goes on from this device's journal, or else from another device's clean close.
-    pub fn load(context: &Arc<Context>) -> Result<Self> {
+    /// Goes on from this device's journal, or unless it `must_resume`, from another device's clean close.
+    pub fn load(context: &Arc<Context>, must_resume: bool) -> Result<Self> {
         let (loaded, survey) = (Journal::load(context)?, Survey::take(context)?);
         let unused =
             match loaded.map(|loaded| Self::resume(context, &survey, loaded)).transpose()? {
@@ -117,6 +120,12 @@ impl Session {
             };
         unused.as_ref().map(|state| survey.check_not_before(&state.head)).transpose()?;
         let (head, lost) = (survey.clean_close()?, unused.map_or(0, |state| state.writes));
+        if must_resume {
+            fail!(
+                NotAllowed,
+                "another device has taken the vault over, without what was pending here"
+            );
+        }
         let state = checkpoint::fetch(context, &survey.servers, head)?;
         if !survey.is_covered_by(&state, state.map.counts.rounds) {
             return Err(needs_takeover("a server has seen accesses that no checkpoint tells of"));
@@ -167,6 +176,10 @@ impl Session {
     fn settle(&mut self) -> Result<()> {
         let Some(head) = &self.state.proposed else { return Ok(()) };
         advance(&self.context, &self.servers, |_| self.state.head.fence(), head)?;
+        self.agree()
+    }
+
+    pub(super) fn agree(&mut self) -> Result<()> {
         self.note(&Step::Agree).map(|()| self.state.agree())
     }
 

@@ -20,8 +20,8 @@ struct Entries {
     orders: HashMap<(usize, Fence, u64), Order>,
     sizes: HashMap<Level, usize>,
     /// The round that has read each slot.
-    reads: HashMap<Level, HashMap<u16, u64>>,
-    rounds: HashMap<(usize, Generation, u64), Vec<Vec<Pick>>>,
+    reads: HashMap<Level, HashMap<u16, Option<u64>>>,
+    rounds: HashMap<(usize, Generation, Option<u64>), Vec<Vec<Pick>>>,
     evicted: HashMap<[u8; 32], Digest>,
     padded: HashMap<([u8; 32], u32), Digest>,
     breaches: BTreeSet<&'static str>,
@@ -40,7 +40,12 @@ fn differs<K: Hash + Eq, V: PartialEq + Clone>(
 impl Entries {
     fn note_order(&mut self, server: usize, order: &Order) {
         self.orders.insert((server, order.attempt.fence, order.attempt.number), order.clone());
-        let Some(round) = order.round else { return };
+        let is_check = order.arrivals.iter().all(|it| it.fate != Fate::Held);
+        if is_check {
+            return;
+        }
+        // A rebuild's rounds have no numbers, and count as one before all others.
+        let round = order.round;
         for arrival in &order.arrivals {
             if let Fate::Stored(level) = arrival.fate {
                 self.sizes.insert((order.generation, level), arrival.slots as usize);
@@ -49,7 +54,7 @@ impl Entries {
         let (key, picks) =
             ((server, order.generation, round), order.parcels.iter().map(|it| it.picks.clone()));
         self.repeats += usize::from(self.rounds.contains_key(&key));
-        if differs(&mut self.rounds, key, picks.collect()) {
+        if round.is_some() && differs(&mut self.rounds, key, picks.collect()) {
             self.breaches.insert("a round was tried again with other slots");
         }
         for (number, parcel) in order.parcels.iter().enumerate() {
@@ -65,7 +70,8 @@ impl Entries {
                     self.breaches.insert("a slot was read twice");
                 }
                 // A shuffle, or a read of all that is left, singles out no slot.
-                let unread = self.sizes[&level] - read.values().filter(|it| **it < round).count();
+                let unread = self.sizes[&level]
+                    - read.values().filter(|it| it.is_none() || **it < round).count();
                 if number == 0 && slots.len() < unread {
                     read.extend(slots.into_iter().map(|slot| (slot, round)));
                 }

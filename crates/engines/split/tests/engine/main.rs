@@ -9,3 +9,4 @@ mod devices;
 mod ledger;
 mod privacy;
 mod rig;
+mod takeovers;
