@@ -145,6 +145,7 @@ impl Vault {
             if !report.damage.is_empty() || !report.problems.is_empty() {
                 done.add_tree(writer.files.repair(writer.seat())?);
             }
+            writer.files.drop_unfinished(writer.seat())?;
         }
         // A provider must not be able to draw queued changes out in a burst, by causing a repair.
         if has_queued {
@@ -179,6 +180,10 @@ impl Vault {
         let Route::Own(engine, _) = &writer.route else { return Ok(None) };
         let was_writer = engine.status().is_writer;
         let losses = engine.takeover(how)?;
+        if !losses.is_empty() {
+            // If the damage keeps it from this, it keeps writers out too, until a repair does it.
+            let _ = writer.files.drop_unfinished(writer.seat());
+        }
         if !was_writer {
             engine.publish()?;
         }

@@ -19,6 +19,15 @@ use crate::view::View;
 const LOST_AND_FOUND: &[u8] = b"lost+found";
 
 impl Files {
+    /// Gives up what interrupted commands have stored. No check reads it, so after a loss it may
+    /// have holes, which the same command would commit.
+    pub fn drop_unfinished(&self, writers: Arc<dyn Writers>) -> Result<()> {
+        if self.space()?.unfinished > 0 {
+            self.begin(writers)?.finish()?;
+        }
+        Ok(())
+    }
+
     /// Removes the files that cannot be read, frees all that nothing reaches, and says what was lost.
     /// Snapshots keep their damaged files, marked as accepted.
     pub fn repair(&self, writers: Arc<dyn Writers>) -> Result<TreeReport> {

@@ -70,16 +70,18 @@ impl Vault {
         repair: Repair,
     ) -> Result<Repaired> {
         let mut done = Repaired { steps: self.restore_header()?, ..Repaired::default() };
-        self.upkeep(settings, |engine| {
+        let has_written_off = self.upkeep(settings, |engine| {
             if repair.accept_rollback {
                 done.steps.extend(engine.accept_rollback()?);
             }
             if repair.accept_loss {
-                done.steps.extend(engine.write_off_damage()?);
+                let steps = engine.write_off_damage()?;
+                done.steps.extend_from_slice(&steps);
+                return Ok(!steps.is_empty());
             } else if repair.from_copies {
                 done.steps.extend(engine.restore_copies()?);
             }
-            Ok(())
+            Ok(false)
         })?;
         if repair.accept_loss {
             let survey = self.survey(settings)?;
@@ -90,6 +92,10 @@ impl Vault {
                 let writer = self.writer()?;
                 done.add_tree(writer.files.repair(writer.seat())?);
                 done.committed = writer.conclude(Ok(()))?.1;
+            }
+            // What unfinished commands have stored may have been among the losses.
+            if has_written_off && survey.findings.is_empty() {
+                self.dismiss_writers(settings)?;
             }
         }
         Ok(done)

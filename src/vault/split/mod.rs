@@ -11,6 +11,7 @@ use caligo_records::Records;
 use caligo_report::{Error, ErrorKind, Progress, Result, error, fail};
 use caligo_split::{Device, Server, Settings, SplitEngine, Wishes, connect};
 use caligo_store::{Connecting, Location};
+use caligo_sync::Reading;
 
 use super::session::{Route, Writer};
 use super::{EngineStatus, Status, Vault};
@@ -51,7 +52,7 @@ impl Turn {
             Holder::Guest(guest) => guest.catch_up(),
         };
         ended.map_err(|cause| match cause.kind() {
-    ErrorKind::NotAllowed => cause,
+    ErrorKind::NotAllowed | ErrorKind::Damaged => cause,
     kind => Error::new(kind, format!("{cause}. What was done is on this device, and the next command here publishes it")),
 })
     }
@@ -135,7 +136,11 @@ impl Vault {
         settings: Settings,
         read: impl FnOnce(&Files) -> Result<T>,
     ) -> Result<T> {
-        let turn = self.turn(settings)?.begin()?;
+        let turn = self.turn(settings)?;
+        if matches!(self.options.reading, Reading::Salvage | Reading::Old) {
+            return read(&self.files(Arc::new(turn.alone("a salvage")?.salvage()?)));
+        }
+        let turn = turn.begin()?;
         let value = turn.look(&self.files(turn.records.clone()), read)?;
         turn.end().map(|()| value)
     }

@@ -50,6 +50,7 @@ impl Vault {
             if !report.damage.is_empty() || !report.problems.is_empty() {
                 done.add_tree(files.repair(turn.seat.clone())?);
             }
+            files.drop_unfinished(turn.seat.clone())?;
         }
         // The check that follows tells of the damage.
         if engine.has_failed() { Ok(done) } else { turn.end().map(|()| done) }
@@ -63,6 +64,13 @@ impl Vault {
     ) -> Result<Option<Vec<String>>> {
         let turn = self.turn(settings)?;
         let losses = turn.alone("a takeover")?.takeover(how)?;
+        if how == Takeover::KeepNewest && !losses.is_empty() {
+            match self.files(turn.records.clone()).drop_unfinished(turn.seat.clone()) {
+                // That keeps writers out too, until a repair does it.
+                Err(error) if error.kind() == ErrorKind::Damaged => {}
+                outcome => outcome?,
+            }
+        }
         turn.end().map(|()| Some(losses).filter(|it| !it.is_empty()))
     }
 }

@@ -122,7 +122,12 @@ fn a_server_that_alters_its_data_is_named_and_the_rest_can_be_saved() {
 
     chunks.iter().zip(&kept).for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
     device.assert_holds("file", noise(0, 2 << 20));
+    device.put("small", "saved");
     fs::remove_file(&providers[1].chunks()[0]).unwrap();
+    let blobs = providers.each_ref().map(|it| it.machine.files("data"));
+    device.teammate().fails("cat small --salvage", 0, "has lost or altered");
+    assert_eq!(device.ok("cat small --salvage"), "saved");
+    assert!(providers.each_ref().map(|it| it.machine.files("data")) == blobs);
     device.fails("check --repair", 4, "missing");
     device.run("check --repair --accept-loss");
     device.put("next", "works");
@@ -133,6 +138,7 @@ fn a_server_that_alters_its_data_is_named_and_the_rest_can_be_saved() {
 fn a_vault_with_a_wiped_server_can_be_made_to_work_again() {
     let (device, mut providers) = vault(SMALL);
     device.put("file", noise(0, 2 << 20));
+    device.assert_holds("file", noise(0, 2 << 20));
     providers[0].kill();
     providers[0].machine.remove("data/blobs");
     providers[0].start();

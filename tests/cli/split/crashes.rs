@@ -89,3 +89,16 @@ fn a_takeover_brings_back_all_that_a_command_had_finished() {
     device.ok("takeover");
     device.fails("check", 0, "No problems found in 2 paths");
 }
+
+#[test]
+fn an_interrupted_put_is_not_resumed_over_blocks_that_were_given_up() {
+    for repair in ["check --repair --accept-loss", "takeover --keep-newest"] {
+        let (device, providers) = vault(ROOMY);
+        putting(&device, &providers[0], 1).end(Signal::INT).exits(1, "goes on from here");
+        // The newest records, which the put goes on from, are still on the device.
+        providers[0].machine.remove("data/blobs/level");
+        device.fails(repair, 0, "unreadable block");
+        device.ok("put large");
+        device.assert_holds("large", noise(1, LARGE));
+    }
+}

@@ -4,6 +4,9 @@ mod commands;
 mod crashes;
 mod mount;
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use crate::rig::{Device, below};
 use crate::server::Server;
 
@@ -46,9 +49,13 @@ impl Provider {
         std::fs::read(self.machine.path("data/blobs/round")).ok()
     }
 
-    fn chunks(&self) -> Vec<std::path::PathBuf> {
-        let levels = below(&self.machine.path("data/blobs/level")).into_iter();
-        levels.filter(|path| path.to_string_lossy().ends_with("-0")).collect()
+    /// The first chunk of each level, oldest first.
+    fn chunks(&self) -> Vec<PathBuf> {
+        let numbered = |path: PathBuf| {
+            Some((path.file_name()?.to_str()?.strip_suffix("-0")?.parse::<u64>().ok()?, path))
+        };
+        let levels = below(&self.machine.path("data/blobs/level")).into_iter().filter_map(numbered);
+        BTreeMap::from_iter(levels).into_values().collect()
     }
 }
 

@@ -11,7 +11,7 @@ use caligo_records::{
 use caligo_report::{Error, ErrorKind, Result, count, error, fail, size};
 use parking_lot::{FairMutex, Mutex};
 
-use crate::client::{self, Answer, Context, Operation, Rebuild, Rebuilt, Session};
+use crate::client::{self, Answer, Context, Operation, Rebuild, Rebuilt, Salvage, Session};
 use crate::keys::{Keys, Name};
 use crate::state::State;
 use crate::{Device, Server, Settings, Wishes};
@@ -217,6 +217,12 @@ impl SplitEngine {
         Ok(())
     }
 
+    /// Downloads the whole vault, with no access and no write, and passes over damage.
+    pub fn salvage(&self) -> Result<impl Records + use<>> {
+        let _turn = self.turn.lock();
+        Salvage::take(&self.context)
+    }
+
     /// Whether its last call failed, so that a [close](Self::close) would first have to start over.
     pub fn has_failed(&self) -> bool {
         let turn = self.turn.lock();
@@ -304,14 +310,7 @@ impl Records for SplitEngine {
     }
 
     fn usage(&self) -> Result<Usage> {
-        self.with_session(|Session { state, .. }| {
-            let (block, used) = (self.settings.block_bytes(), state.map.table.len());
-            Ok(Usage {
-                used: used * block,
-                free: (state.map.settings.record_limit() - used) * block,
-                pending: state.writes * block,
-            })
-        })
+        self.with_session(|session| Ok(session.state.usage()))
     }
 
     fn limits(&self) -> Limits {

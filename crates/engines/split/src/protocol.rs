@@ -283,8 +283,9 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
 /// An error that `server` has sent, with nothing in it that could control a terminal.
 pub(crate) fn relayed(server: &str, error: &Error) -> Error {
     // Not `Full`: a writer answers that with more accesses, and a reader does not.
-    use caligo_report::ErrorKind::{Damaged, Io, NotAllowed, NotNow};
+    use caligo_report::ErrorKind::{Damaged, Full, Io, NotAllowed, NotNow};
     let words: String = error.to_string().chars().filter(|it| !it.is_control()).take(400).collect();
     let kind = Some(error.kind()).filter(|it| matches!(it, Damaged | NotAllowed | NotNow));
-    Error::new(kind.unwrap_or(Io), format!("{server} says: {words}"))
+    let verb = if error.kind() == Full { "is full" } else { "says" };
+    Error::new(kind.unwrap_or(Io), format!("{server} {verb}: {words}"))
 }

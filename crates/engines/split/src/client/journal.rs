@@ -169,7 +169,7 @@ impl Journal {
         self.len - self.image_len > MIN_STEPS_LEN.max(self.image_len / 4)
     }
 
-    /// A file for a rebuild, which is gone once it is closed.
+    /// A file for downloaded levels, which is gone once it is closed.
     pub fn scratch(context: &Context) -> Result<Arc<dyn DiskFile>> {
         let (disk, path) = (&context.device.disk, path(context).with_added_extension("scratch"));
         let created = disk.create_dirs(&context.device.state_dir).and_then(|()| disk.create(&path));

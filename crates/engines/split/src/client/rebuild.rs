@@ -16,7 +16,6 @@ use super::survey::Survey;
 use super::{Context, Session, checkpoint};
 use crate::Settings;
 use crate::keys::Name;
-use crate::protocol::{SEALED_SUMS_LEN, chunk_slots, level_blob};
 use crate::state::State;
 use crate::state::cell::Cell;
 use crate::state::head::Head;
@@ -78,8 +77,7 @@ pub fn rebuild(context: &Arc<Context>, how: Rebuild) -> Result<Rebuilt> {
         loaded.filter(|it| survey.has_none_newer_than(&it.state))
     {
         // Else it may be from a backup, and name levels that are rightly gone.
-        let is_current =
-            survey.is_covered_by(&state, state.map.counts.rounds + u64::from(unfinished.is_some()));
+        let is_current = survey.is_covered_by(&state, unfinished.is_some());
         let mut session = Session::new(context, survey.servers.clone(), state, Some(journal));
         let newest = survey.newest()?;
         if newest.bytes != session.state.head.bytes {
@@ -148,60 +146,19 @@ impl Mover {
         }
         let scratch = Journal::scratch(&context)?;
         for level in levels {
-            self.download(level, &*scratch)?;
-            self.move_level(level, &*scratch)?;
-        }
-        self.flush()
-    }
-
-    /// Whether it fails does not depend on what a damaged slot held.
-    fn download(&self, level: u64, scratch: &dyn DiskFile) -> Result<()> {
-        let (Context { keys, device, .. }, map) = (&*self.old.context, &self.old.state.map);
-        let (holder, len, slots) =
-            (self.old.holder(level), map.settings.slot_len(), map.schedule.slots(level));
-        let (server, other, each) =
-            (&self.old.servers.0[holder], (holder ^ 1) % 2, chunk_slots(len));
-        let (seal, sum_key) =
-            (keys.sums_seal(map.seed_of(level), level), &keys.sum_keys(&map.generation)[other]);
-        for first in (0..slots).step_by(each) {
-            let count = each.min(slots - first);
-            let [start, end] = [first, first + count].map(|slot| (slot * SEALED_SUMS_LEN) as u64);
-            let name = level_blob(&map.generation, level, Some(first / each));
-            let reads = vec![
-                (name.clone(), 0..(count * len) as u64),
-                (level_blob(&map.generation, level, None), start..end),
-            ];
-            let mut blobs = device
-                .persist(|| server.read(reads.clone()))?
-                .into_iter()
-                .map(Option::unwrap_or_default);
-            let (mut chunk, sums) =
-                (blobs.next().unwrap_or_default(), blobs.next().unwrap_or_default());
-            let verifies = |((number, slot), sealed): &((usize, &[u8]), _)| {
-                seal.open(*number as u16, sealed)
-                    .is_some_and(|sums| sums[other] == sum_key.sum(slot))
-            };
-            let good = (first..)
-                .zip(chunk.chunks_exact(len))
-                .zip(sums.as_chunks().0.iter().copied())
-                .filter(verifies)
-                .count();
-            if good < count && !self.how.accepts_loss {
+            if let Some(damage) =
+                self.old.download(level, &*scratch, 0)?.filter(|_| !self.how.accepts_loss)
+            {
                 let remedy = if self.how.takes_over {
                     "takeover --keep-newest"
                 } else {
                     "check --repair --accept-loss"
                 };
-                fail!(
-                    Damaged,
-                    "{} has lost or altered {name}; `caligo {remedy}` gives up what it held",
-                    server.name
-                );
+                fail!(Damaged, "{damage}; `caligo {remedy}` gives up what it held");
             }
-            chunk.resize(count * len, 0);
-            scratch.write_at((first * len) as u64, &chunk)?;
+            self.move_level(level, &*scratch)?;
         }
-        Ok(())
+        self.flush()
     }
 
     fn move_level(&mut self, level: u64, scratch: &dyn DiskFile) -> Result<()> {

@@ -127,7 +127,7 @@ impl Session {
             );
         }
         let state = checkpoint::fetch(context, &survey.servers, head)?;
-        if !survey.is_covered_by(&state, state.map.counts.rounds) {
+        if !survey.is_covered_by(&state, false) {
             return Err(needs_takeover("a server has seen accesses that no checkpoint tells of"));
         }
         if lost > 0 {
@@ -148,10 +148,7 @@ impl Session {
     ) -> Result<Result<Self, Box<State>>> {
         let Loaded { journal, state, unfinished } = loaded;
         // A copy of the journal from a backup must not read the same slots for other blocks.
-        if !survey.goes_on_from(&state)
-            || !survey
-                .is_covered_by(&state, state.map.counts.rounds + u64::from(unfinished.is_some()))
-        {
+        if !survey.goes_on_from(&state) || !survey.is_covered_by(&state, unfinished.is_some()) {
             return Ok(Err(Box::new(state)));
         }
         let mut session =

@@ -122,7 +122,8 @@ impl Survey {
     }
 
     /// Whether no server has seen a round that `state` does not know of.
-    pub fn is_covered_by(&self, state: &State, rounds: u64) -> bool {
+    pub fn is_covered_by(&self, state: &State, has_begun_another: bool) -> bool {
+        let rounds = state.map.counts.rounds + u64::from(has_begun_another);
         let mut marks = self.sights.iter().filter_map(|it| it.mark);
         marks.all(|(generation, round)| generation != state.map.generation || round < rounds)
     }

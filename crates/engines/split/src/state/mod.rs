@@ -9,6 +9,7 @@ pub mod table;
 
 use std::collections::HashMap;
 
+use caligo_records::Usage;
 use caligo_report::Result;
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +75,13 @@ impl State {
 
     pub fn saved_asks(&self) -> u64 {
         if self.head.generation == self.map.generation { self.head.asks } else { 0 }
+    }
+
+    pub fn usage(&self) -> Usage {
+        let (settings, used) = (&self.map.settings, self.map.table.len());
+        let [used, free, pending] = [used, settings.record_limit() - used, self.writes]
+            .map(|it| it * settings.block_bytes());
+        Usage { used, free, pending }
     }
 
     pub fn start_era(&mut self, seed: Seed) {

@@ -90,8 +90,15 @@ fn a_damaged_level_stops_accesses_and_costs_only_what_it_held() {
     assert_fails(engine.grow(1 << 21), Damaged, "--accept-loss");
 
     let engine = vault.client(&device);
+    let salvage = engine.salvage().unwrap();
     assert!(engine.write_off_damage().unwrap()[1].contains("unreadable block"));
     let found = values(&engine, 0..250).unwrap();
+    for (number, found) in (0..).zip(&found) {
+        assert_eq!(
+            values(&salvage, number..number + 1).ok(),
+            found.is_some().then(|| vec![found.clone()])
+        );
+    }
     assert!(
         (0..).zip(&found).all(|(number, it)| it.as_ref().is_none_or(|it| *it == value(number)))
     );
