@@ -39,12 +39,12 @@ fn a_client_that_is_killed_goes_on_and_keeps_other_devices_out_until_then() {
 #[test]
 fn a_server_that_is_killed_costs_only_time() {
     let (device, mut providers) = vault(ROOMY);
-    for side in 0..2 {
-        let put = putting(&device, &providers[side], side as u64);
-        providers[side].kill();
-        providers[side].start();
+    for (seed, provider) in (0..).zip(&mut providers) {
+        let put = putting(&device, provider, seed);
+        provider.kill();
+        provider.start();
         put.wait().exits(0, "");
-        device.teammate().assert_holds("large", noise(side as u64, LARGE));
+        device.teammate().assert_holds("large", noise(seed, LARGE));
     }
     device.fails("check", 0, "No problems");
 }
