@@ -1,10 +1,12 @@
 //! What an engine offers: values up to a block in size, under 256-bit ids, in batches.
 
+mod read_only;
 mod upkeep;
 
 use caligo_report::Result;
 use serde::{Deserialize, Serialize};
 
+pub use read_only::{Frozen, ReadOnly};
 pub use upkeep::{Finding, Takeover, Upkeep};
 
 /// The name of a record.

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use caligo_crypto::MasterKey;
 use caligo_records::{
-    Finding, Limits, NewRecord, Record, RecordId, Records, Swap, Takeover, Upkeep, Usage, Version,
+    Finding, Limits, NewRecord, ReadOnly, Record, RecordId, Records, Swap, Takeover, Upkeep, Usage,
+    Version,
 };
 use caligo_report::{Error, ErrorKind, Result, count, error, fail, size};
 use parking_lot::{FairMutex, Mutex};
@@ -220,7 +221,7 @@ impl SplitEngine {
     /// Downloads the whole vault, with no access and no write, and passes over damage.
     pub fn salvage(&self) -> Result<impl Records + use<>> {
         let _turn = self.turn.lock();
-        Salvage::take(&self.context)
+        Salvage::take(&self.context).map(ReadOnly)
     }
 
     /// Whether its last call failed, so that a [close](Self::close) would first have to start over.

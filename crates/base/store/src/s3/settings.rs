@@ -143,7 +143,7 @@ fn with_credentials(
         ),
         _ => fail!(
             Invalid,
-            "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set; set both"
+            "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set, here or in the profile; set both"
         ),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use caligo_host::DiskFile;
-use caligo_records::{Limits, NewRecord, Record, RecordId, Records, Swap, Usage, Version};
+use caligo_records::{Frozen, Limits, Record, RecordId, Usage};
 use caligo_report::{Context as _, Result, error, fail, show_path};
 
 use crate::cache;
@@ -78,7 +78,9 @@ impl LocalCopy {
     pub fn distrust_from(&mut self, depth: usize) {
         self.trusted = self.trusted.min(depth);
     }
+}
 
+impl Frozen for LocalCopy {
     fn record(&self, id: &RecordId) -> Result<Option<Record>> {
         let mut periods =
             [&self.log.period].into_iter().chain(self.log.previous.as_ref().map(|it| &it.period));
@@ -104,42 +106,9 @@ impl LocalCopy {
         let (head, block) = layout.open_slot(partition, slot, &mut sealed).ok_or_else(lost)?;
         Ok(Cell { head, block: block.to_vec() }.into_record())
     }
-}
 
-fn read_only<T>() -> Result<T> {
-    fail!(NotAllowed, "this copy of the vault can only be read")
-}
-
-impl Records for LocalCopy {
-    fn get(&self, ids: &[RecordId]) -> Result<Vec<Option<Record>>> {
-        ids.iter().map(|id| self.record(id)).collect()
-    }
-
-    fn put(&self, _: Vec<NewRecord>) -> Result<()> {
-        read_only()
-    }
-
-    fn delete(&self, _: &[RecordId]) -> Result<()> {
-        read_only()
-    }
-
-    fn swap(&self, _: RecordId, _: Option<Version>, _: Vec<u8>) -> Result<Swap> {
-        read_only()
-    }
-
-    fn publish(&self) -> Result<()> {
-        read_only()
-    }
-
-    fn usage(&self) -> Result<Usage> {
-        Ok(self.log.ledger.usage())
-    }
-
-    fn limits(&self) -> Limits {
-        self.log.ledger.settings.limits(self.log.ledger.blocks)
-    }
-
-    fn cover(&self) -> Result<()> {
-        read_only()
+    fn usage_and_limits(&self) -> (Usage, Limits) {
+        let ledger = &self.log.ledger;
+        (ledger.usage(), ledger.settings.limits(ledger.blocks))
     }
 }

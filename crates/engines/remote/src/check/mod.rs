@@ -7,7 +7,7 @@ mod mend;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use caligo_records::{Finding, Records};
+use caligo_records::{Finding, ReadOnly, Records};
 use caligo_report::{Error, ErrorKind, Result, Stage, fail};
 
 use crate::RemoteEngine;
@@ -74,7 +74,7 @@ impl RemoteEngine {
                         .collect();
                     return Ok(Survey {
                         findings,
-                        copy: surveyor.copy.map(|copy| Arc::new(copy) as _),
+                        copy: surveyor.copy.map(|copy| Arc::new(ReadOnly(copy)) as _),
                         flaws,
                     });
                 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use caligo_host::DiskFile;
-use caligo_records::{Limits, NewRecord, Record, RecordId, Records, Swap, Usage, Version};
+use caligo_records::{Frozen, Limits, Record, RecordId, Usage};
 use caligo_report::{Error, Result, Stage, error, fail};
 
 use super::journal::Journal;
@@ -96,7 +96,9 @@ impl Salvage {
         }
         Ok(Self { session, file, starts })
     }
+}
 
+impl Frozen for Salvage {
     fn record(&self, id: &RecordId) -> Result<Option<Record>> {
         let (keys, state) = (&self.session.context.keys, &self.session.state);
         let (map, len) = (&state.map, state.map.settings.slot_len());
@@ -109,42 +111,9 @@ impl Salvage {
         let cell = peel(keys, map, slot, Vec::new(), Some(trail));
         Ok(cell.ok_or_else(|| error!(Damaged, "a block in level {level} is lost"))?.into_record())
     }
-}
 
-fn read_only<T>() -> Result<T> {
-    fail!(NotAllowed, "what was salvaged can only be read")
-}
-
-impl Records for Salvage {
-    fn get(&self, ids: &[RecordId]) -> Result<Vec<Option<Record>>> {
-        ids.iter().map(|id| self.record(id)).collect()
-    }
-
-    fn put(&self, _: Vec<NewRecord>) -> Result<()> {
-        read_only()
-    }
-
-    fn delete(&self, _: &[RecordId]) -> Result<()> {
-        read_only()
-    }
-
-    fn swap(&self, _: RecordId, _: Option<Version>, _: Vec<u8>) -> Result<Swap> {
-        read_only()
-    }
-
-    fn publish(&self) -> Result<()> {
-        read_only()
-    }
-
-    fn usage(&self) -> Result<Usage> {
-        Ok(self.session.state.usage())
-    }
-
-    fn limits(&self) -> Limits {
-        self.session.state.map.settings.limits()
-    }
-
-    fn cover(&self) -> Result<()> {
-        read_only()
+    fn usage_and_limits(&self) -> (Usage, Limits) {
+        let state = &self.session.state;
+        (state.usage(), state.map.settings.limits())
     }
 }

@@ -288,8 +288,7 @@ fn no_server_is_given_what_the_other_must_keep_from_it() {
             .iter()
             .filter_map(|it| if let Request::Order(it) = it { Some(it) } else { None })
     };
-    for server in 0..2 {
-        let other = 1 - server;
+    for (server, other) in [(0, 1), (1, 0)] {
         let (seen, blobs) = (encode(&views[server]), vault.blobs(server));
         let others_secret = orders(other).next().unwrap().sum_secret;
         let mut secrets = BTreeSet::from([others_secret]);
