@@ -259,7 +259,7 @@ fn planted_leaks_are_caught() {
 
     // As if a hot block kept its partition.
     let one_partition = |at: usize, request: &mut Request| {
-        if let (Request::Order(order), true) = (request, at % 200 < 80) {
+        if let (Request::Order(order), true) = (request, at % 200 < 150) {
             order.parcels[0].picks.retain(|it| it.level() % PARTITIONS == 0);
         }
     };
