@@ -70,13 +70,20 @@ impl Salvage {
     /// As this device knows the vault, or else as the newest checkpoint has it.
     pub fn take(context: &Arc<Context>) -> Result<Self> {
         let (survey, progress) = (Survey::seating(context, true)?, &context.device.progress);
-        let own = Journal::load(context).ok().flatten().filter(|it| {
+        let loaded =
+            Journal::load(context).inspect_err(|error| progress.notice(&error.to_string()));
+        let own = loaded.ok().flatten().filter(|it| {
             survey.has_none_newer_than(&it.state)
                 && survey.is_covered_by(&it.state, it.unfinished.is_some())
         });
         let state = match own {
             Some(loaded) => loaded.state,
-            None => checkpoint::fetch(context, &survey.servers, survey.newest()?)?,
+            None => {
+                progress.notice(
+                    "reading the last checkpoint, without anything that was pending after it",
+                );
+                checkpoint::fetch(context, &survey.servers, survey.newest()?)?
+            }
         };
         let (session, file) =
             (Session::new(context, survey.servers, state, None), Journal::scratch(context)?);
