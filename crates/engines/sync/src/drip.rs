@@ -75,9 +75,7 @@ impl SyncEngine {
     fn tick(&self, interval: Duration, limit: DripLimit, may_pass: MayPass) -> Result<u64> {
         let (mut tick, mut epochs) = (Instant::now(), 0);
         create_blanks(&self.context)?;
-        while limit.epochs != Some(epochs)
-            && (!limit.until_drained || self.known.lock().has_unpublished())
-        {
+        while limit.epochs != Some(epochs) && !(limit.until_drained && self.is_drained()) {
             tick += interval;
             let served = match self.serve(&mut tick, interval) {
                 Ok(Wake::OnTime) => Ok(1),
@@ -106,6 +104,12 @@ impl SyncEngine {
             }
         }
         Ok(epochs)
+    }
+
+    /// A staged epoch counts even if it is idle: a crash may have left half of it in the folder.
+    fn is_drained(&self) -> bool {
+        let known = self.known.lock();
+        !known.has_unpublished() && known.state.as_ref().is_none_or(|it| it.staged.is_empty())
     }
 
     /// Publishes one epoch on `tick`, or on the first later one that it is ready for.

@@ -1,8 +1,11 @@
 //! One writer at a time, and what happens when the folder or a device goes back in time.
 
+use std::time::Duration;
+
 use caligo_records::{Records, Takeover, Upkeep};
 use caligo_report::ErrorKind;
-use caligo_sync::{Access, Reading};
+use caligo_sync::{Access, DripLimit, Reading};
+use caligo_testkit::Fault;
 use caligo_testkit::records_suite::record;
 
 use crate::rig::{Machine, read, root, set_root, settings, store, value};
@@ -138,4 +141,23 @@ fn a_device_restored_from_a_backup_must_take_over() {
     assert!(engine.cover().unwrap_err().to_string().contains("state is older"));
     engine.takeover(Takeover::Lossless).unwrap();
     assert_eq!(root(&engine).unwrap(), "second");
+}
+
+#[test]
+fn draining_finishes_an_idle_epoch_that_a_crash_left_half_published() {
+    for writes in 0.. {
+        let (machine, _) = two_devices();
+        let engine = machine.writer();
+        (0..4).for_each(|_| engine.cover().unwrap());
+        machine.disk.fail_after(writes, Fault::PowerCut);
+        let has_finished = engine.cover().is_ok() && !machine.disk.has_failed();
+        drop(engine);
+        machine.disk.recover();
+        let limit = DripLimit { epochs: None, until_drained: true };
+        machine.writer().drip(Duration::from_millis(1), limit).unwrap();
+        assert_eq!(machine.peer().reader().check().unwrap(), [], "after {writes} writes");
+        if has_finished {
+            break;
+        }
+    }
 }
