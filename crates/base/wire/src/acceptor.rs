@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 
+/// Accepts connections until it is dropped.
 pub struct Acceptor {
     alarm: UnixStream,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Acceptor {
+    /// Hands each connection to `accepted`, on one thread.
     pub fn start(
         listener: TcpListener,
         mut accepted: impl FnMut(TcpStream) + Send + 'static,

@@ -9,6 +9,7 @@ use caligo_report::{Error, Result, error, fail};
 
 /// The hash of the server's public key.
 pub type Pin = [u8; 32];
+/// What a client shows to be let in.
 pub type Credential = [u8; 16];
 
 const SCHEME: &str = "caligo://";

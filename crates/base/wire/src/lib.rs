@@ -14,7 +14,8 @@ mod protocol;
 mod server;
 mod tls;
 
-pub use address::Address;
+pub use acceptor::Acceptor;
+pub use address::{Address, Credential};
 pub use client::{Client, Incoming};
 pub use frame::Frame;
 pub use identity::Identity;

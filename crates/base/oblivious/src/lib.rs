@@ -1,0 +1,1 @@
+//! constant-time select, swap, sort and compaction

@@ -1,0 +1,1 @@
+//! an oblivious key-value service on many machines
