@@ -10,6 +10,7 @@ mod minio;
 mod mock_s3;
 mod plug;
 pub mod records_suite;
+mod redis;
 mod statistics;
 pub mod store_suite;
 
@@ -25,6 +26,7 @@ pub use memory_records::MemoryRecords;
 pub use minio::Minio;
 pub use mock_s3::{MockS3, Mood};
 pub use plug::Plug;
+pub use redis::{RedisServer, redis_mix};
 pub use statistics::unevenness;
 
 /// The generator behind every seeded test.
