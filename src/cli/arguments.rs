@@ -43,6 +43,15 @@ pub struct Global {
     /// If no S3 credentials are set, ask the instance, container or web-identity service for some
     #[arg(long, global = true, hide_short_help = true)]
     pub aws_network_credentials: bool,
+    /// Use a cluster's nodes only if they attest to this SEV-SNP measurement, with ciphertext hiding
+    #[arg(
+        long,
+        global = true,
+        env = "CALIGO_MEASUREMENT",
+        value_name = "HEX",
+        hide_short_help = true
+    )]
+    pub measurement: Option<caligo_cluster::Measurement>,
 }
 
 impl Global {

@@ -11,8 +11,18 @@ pub const SPLIT_TRAFFIC: &str =
 
 pub struct Costs(Estimate);
 
+pub fn cluster_json(settings: caligo_cluster::Settings) -> Value {
+    json!({
+        "block_size_bytes": settings.block_size,
+        "most_keys": settings.key_limit(),
+        "shards": settings.shards,
+        "most_balancers": settings.balancers,
+        "request_bytes": settings.request_len(),
+    })
+}
+
 /// To two figures.
-fn about(number: f64) -> String {
+pub fn about(number: f64) -> String {
     let unit = 10f64.powi((number.max(1.0).log10() as i32 - 1).max(0));
     let digits = ((number / unit).round() * unit).to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();

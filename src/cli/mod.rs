@@ -33,6 +33,7 @@ Start with `caligo put FOLDER`, which creates the default vault.
 Environment:
   CALIGO_PASSPHRASE      The passphrase or recovery key
   CALIGO_NEW_PASSPHRASE  The passphrase that `key add`, `key change` and `move` set
+  CALIGO_REDIS_PASSWORD  The password that `serve redis` asks of its clients
   CALIGO_HOME            All that this device keeps, in place of the XDG folders
 
 Exit codes:

@@ -32,6 +32,7 @@ impl Session {
         options.journal_limit = global.journal_limit.unwrap_or(options.journal_limit);
         options.memory = global.memory.unwrap_or(options.memory);
         options.aws_network_credentials = global.aws_network_credentials;
+        options.measurement = global.measurement;
         options.device_name.clone_from(&global.device_name);
         Self {
             global,

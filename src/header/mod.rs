@@ -32,6 +32,7 @@ pub enum Mode {
     Sync(caligo_sync::Settings),
     Remote(caligo_remote::Settings),
     Split(caligo_split::Settings),
+    Cluster(caligo_cluster::Settings),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +66,7 @@ impl Header {
             Mode::Sync(settings) => settings.check(),
             Mode::Remote(settings) => settings.check(),
             Mode::Split(settings) => settings.check(),
+            Mode::Cluster(settings) => settings.check(),
         };
         checked.map_err(|cause| error!(Damaged, "is outside its limits: {cause}"))?;
         if self.keys.len() > MAX_KEYS || !(1..u64::MAX).contains(&self.number) {

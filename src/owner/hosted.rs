@@ -1,5 +1,6 @@
 //! What a host needs of an engine besides its records.
 
+use caligo_cluster::Cluster;
 use caligo_records::{Records, Upkeep};
 use caligo_remote::RemoteEngine;
 use caligo_report::{Error, Result};
@@ -7,7 +8,9 @@ use caligo_split::SplitEngine;
 use caligo_sync::SyncEngine;
 
 /// The defaults are those of an engine whose writes are in the store when they return.
-pub trait Hosted: Records + Upkeep {
+pub trait Hosted: Records {
+    fn grow(&self, capacity: u64) -> Result<()>;
+
     fn wait_for_room(&self) -> Result<()> {
         Ok(())
     }
@@ -32,15 +35,33 @@ pub trait Hosted: Records + Upkeep {
     }
 }
 
-impl Hosted for RemoteEngine {}
+impl Hosted for RemoteEngine {
+    fn grow(&self, capacity: u64) -> Result<()> {
+        Upkeep::grow(self, capacity)
+    }
+}
+
+impl Hosted for Cluster {
+    fn grow(&self, _: u64) -> Result<()> {
+        Err(caligo_cluster::cannot_grow())
+    }
+}
 
 impl Hosted for SplitEngine {
+    fn grow(&self, capacity: u64) -> Result<()> {
+        Upkeep::grow(self, capacity)
+    }
+
     fn catch_up(&self) -> Result<()> {
         self.publish()
     }
 }
 
 impl Hosted for SyncEngine {
+    fn grow(&self, capacity: u64) -> Result<()> {
+        Upkeep::grow(self, capacity)
+    }
+
     fn wait_for_room(&self) -> Result<()> {
         self.wait_for_room()
     }

@@ -21,6 +21,7 @@ use caligo_report::{Context, Progress, Result, fail, show_path};
 use crate::home::lock_file;
 pub use guest::Guest;
 pub use host::Host;
+pub use hosted::Hosted;
 pub use seats::Seats;
 
 /// How long a command waits for another that owns the state and takes no guests.

@@ -68,6 +68,7 @@ impl Vault {
         match self.header.mode {
             Mode::Remote(settings) => return self.check_remote(settings),
             Mode::Split(settings) => return self.check_split(settings),
+            Mode::Cluster(settings) => return self.check_cluster(settings),
             Mode::Sync(_) => {}
         }
         let Reader { engine, files } = self.quiet_reader()?;
@@ -121,6 +122,7 @@ impl Vault {
         match self.header.mode {
             Mode::Remote(settings) => return self.repair_remote(settings, repair),
             Mode::Split(settings) => return self.repair_split(settings, repair),
+            Mode::Cluster(settings) => return self.repair_cluster(settings, repair),
             Mode::Sync(_) => {}
         }
         let (writer, mut done) = (self.claim()?, Repaired::default());
@@ -159,6 +161,9 @@ impl Vault {
 
     /// Returns the new capacity.
     pub(crate) fn grow(&self, capacity: u64) -> Result<(u64, Committed)> {
+        if let Mode::Cluster(_) = self.header.mode {
+            return Err(caligo_cluster::cannot_grow());
+        }
         let writer = self.writer()?;
         let present = writer.records().limits().capacity;
         if capacity < present {

@@ -8,7 +8,7 @@ use caligo_store::{Location, check_put_if_absent};
 use caligo_sync::{SyncEngine, Wishes};
 
 use super::open::OWN_FOLDERS;
-use super::{Locked, Options, Vault, folder_of};
+use super::{Locked, Options, Vault, cluster, folder_of};
 use crate::header::{Copies, Header, KeySlot, Mode, Note, vault_id};
 
 /// What systems and sync clients leave in a folder, besides names that start with a dot.
@@ -40,7 +40,28 @@ impl Locked {
             *wishes;
         let has_sync_wishes =
             slots.or(slot_size).or(drip_rate).is_some() || drip_time.or(grace).is_some();
+        if let Some(about) = &self.cluster {
+            if mode.is_some_and(|mode| mode != super::Mode::Cluster)
+                || has_sync_wishes
+                || period.is_some()
+            {
+                fail!(
+                    Invalid,
+                    "{location} is a cluster, whose vault takes only `--capacity`, `--block-size`, `--shards` and `--balancers`"
+                );
+            }
+            return cluster::choose_settings(about, &self.options).map(Mode::Cluster);
+        }
         match (mode, folder_of(location)) {
+            (Some(super::Mode::Cluster), _) => {
+                fail!(
+                    Invalid,
+                    "{location} is not a cluster; name the line that `caligo serve cluster` printed"
+                )
+            }
+            _ if self.options.shards.or(self.options.balancers).is_some() => {
+                fail!(Invalid, "`--shards` and `--balancers` are for `--mode cluster`")
+            }
             _ if matches!(location, Location::Split(_)) => {
                 if mode.is_some_and(|mode| mode != super::Mode::Split)
                     || has_sync_wishes
@@ -129,6 +150,7 @@ impl Locked {
                 RemoteEngine::create(&**store, master, settings).context(|| &vault.location)?;
             }
             Mode::Split(settings) => vault.create_split(settings)?,
+            Mode::Cluster(_) => vault.create_cluster()?,
         }
         Copies::append(&**store, &vault.header, master).context(|| &vault.location)?;
         vault.remember_header();

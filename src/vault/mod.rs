@@ -4,6 +4,7 @@ mod arrivals;
 mod backing;
 mod browse;
 mod check;
+mod cluster;
 mod copy;
 mod create;
 mod default;
@@ -17,6 +18,7 @@ mod options;
 mod overlay;
 mod remote;
 mod session;
+mod shared;
 mod split;
 mod status;
 mod transfer;
@@ -33,6 +35,7 @@ use crate::header::{self, Header, KeyId};
 use crate::home::Home;
 pub use browse::{Entry, EntryKind, Snapshot};
 pub(crate) use check::{Problem, Repair};
+pub(crate) use cluster::ClusterStatus;
 pub(crate) use default::DefaultVault;
 pub(crate) use drip::Drip;
 pub use edit::Committed;
@@ -59,14 +62,14 @@ pub struct Vault {
     /// The default vault grows by itself.
     is_default: bool,
     reading: session::ReadingCache,
-    client: remote::ClientCache,
+    client: shared::ClientCache,
 }
 
 impl Vault {
     /// Creates a vault at `location`, with the usual [`Options`].
     ///
-    /// A location is a folder, `s3://BUCKET/PREFIX`, the line that `caligo serve store` prints, or
-    /// the lines of two `caligo serve split`, joined by a comma.
+    /// A location is a folder, `s3://BUCKET/PREFIX`, the line that `caligo serve store` or
+    /// `caligo serve cluster` prints, or the lines of two `caligo serve split`, joined by a comma.
     pub fn create(location: impl AsRef<Path>, passphrase: &str) -> Result<Self> {
         Options::new().create(location, passphrase)
     }

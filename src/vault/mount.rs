@@ -77,10 +77,8 @@ impl Vault {
         let (manner, nothing_pending) =
             ((matches!(how, Mounting::ReadOnly), allow_other), |()| Committed::default());
         match self.header.mode {
-            Mode::Remote(settings) => {
-                return self
-                    .mount_remote(settings, mountpoint, manner, on_start)
-                    .map(nothing_pending);
+            Mode::Remote(_) | Mode::Cluster(_) => {
+                return self.mount_shared(mountpoint, manner, on_start).map(nothing_pending);
             }
             Mode::Split(settings) => {
                 return self

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use caligo_cluster::About;
 use caligo_crypto::{MasterKey, unique_name};
 use caligo_host::{Disk, RealDisk, SystemClock, Volume};
 use caligo_report::{Context, Error, Result, error, fail, show_path};
@@ -10,7 +11,7 @@ use caligo_store::{Connecting, FolderStore, Location, Store};
 use caligo_sync::{LANE, holds_slots};
 
 use super::split::sides_of;
-use super::{Options, Vault, folder_of};
+use super::{Options, Vault, cluster, folder_of};
 use crate::header::{Copies, FOLDERS, Header, KeyId, MAX_LEN, Mode, VaultId, vault_id};
 use crate::home::{Home, resolved};
 
@@ -29,22 +30,13 @@ pub struct Locked {
     copies: Copies,
     /// Whether it holds an engine's data, and no header.
     pub(super) is_headless: bool,
+    /// What a cluster says of itself, if this is one and it has no header.
+    pub(super) cluster: Option<About>,
 }
 
 pub(super) fn open_store(location: &Location, connecting: &Connecting) -> Result<Arc<dyn Store>> {
     folder_of(location)
         .map_or_else(|| location.open(connecting), |it| Ok(Arc::new(folder_store(it))))
-}
-
-/// The mode of the vault that `master` opens, from the engine's own data.
-fn find_mode(location: &Location, store: &dyn Store, master: &MasterKey) -> Result<Option<Mode>> {
-    if let Some(sides) = sides_of(location) {
-        return Ok(caligo_split::find_settings(&sides.concat(), master)?.map(Mode::Split));
-    }
-    match caligo_remote::find_settings(store, master)? {
-        Some(settings) => Ok(Some(Mode::Remote(settings))),
-        None => Ok(caligo_sync::find_settings(store, master)?.map(Mode::Sync)),
-    }
 }
 
 fn check_folder(folder: &Path, home: &Home) -> Result<()> {
@@ -81,12 +73,14 @@ impl Locked {
         }
         let store = open_store(&location, &options.connecting())?;
         let copies = Copies::read(&*store).context(|| &location)?;
+        let cluster = if copies.is_empty() { cluster::detect(&location, options)? } else { None };
         let holds_data = || match sides_of(&location) {
+            _ if cluster.is_some() => Ok(cluster.as_ref().is_some_and(|it| it.shape.is_some())),
             Some(sides) => caligo_split::holds_head(&sides.concat()),
             None => Ok(holds_slots(&*store)? || caligo_remote::holds_log(&*store)?),
         };
         let is_headless = copies.is_empty() && holds_data().context(|| &location)?;
-        Ok(Self { location, store, home, options: options.clone(), copies, is_headless })
+        Ok(Self { location, store, home, options: options.clone(), copies, is_headless, cluster })
     }
 
     pub fn holds_vault(&self) -> bool {
@@ -103,34 +97,27 @@ impl Locked {
 
     pub fn unlock(mut self, passphrase: &str) -> Result<Vault> {
         self.check_exists()?;
-        let store = self.store.clone();
         let vaults = self.copies.vaults();
         for bytes in vaults.iter().filter_map(|vault| remembered_header(&self.home, *vault)) {
             self.copies.add_remembered(&bytes);
         }
         let (master, opened_by) = match MasterKey::from_recovery_key(passphrase) {
             Some(master) => (master, None),
-            None => self.try_slots(&*store, passphrase).map(|(master, id)| (master, Some(id)))?,
+            None => self.try_slots(passphrase).map(|(master, id)| (master, Some(id)))?,
         };
         if !vaults.contains(&vault_id(&master))
             && let Some(bytes) = remembered_header(&self.home, vault_id(&master))
-            && find_mode(&self.location, &*store, &master)?.is_some()
+            && self.find_mode(&master)?.is_some()
         {
             self.copies.add_remembered(&bytes);
         }
         let header = match self.copies.newest(&master) {
             Some(header) => header.clone(),
             None => {
-                let mode =
-                    find_mode(&self.location, &*store, &master)?.ok_or_else(
-                        || match opened_by {
-                            Some(_) => error!(Damaged, "the vault's header was altered"),
-                            None => error!(
-                                WrongPassphrase,
-                                "this recovery key is not that of the vault"
-                            ),
-                        },
-                    )?;
+                let mode = self.find_mode(&master)?.ok_or_else(|| match opened_by {
+                    Some(_) => error!(Damaged, "the vault's header was altered"),
+                    None => error!(WrongPassphrase, "this recovery key is not that of the vault"),
+                })?;
                 Header { number: 0, vault: vault_id(&master), mode, keys: Vec::new() }
             }
         };
@@ -148,7 +135,24 @@ impl Locked {
         Ok(vault)
     }
 
-    fn try_slots(&self, store: &dyn Store, passphrase: &str) -> Result<(MasterKey, KeyId)> {
+    /// The mode of the vault that `master` opens, from the engine's own data.
+    fn find_mode(&self, master: &MasterKey) -> Result<Option<Mode>> {
+        if let Some(sides) = sides_of(&self.location) {
+            return Ok(caligo_split::find_settings(&sides.concat(), master)?.map(Mode::Split));
+        }
+        if let Some(about) = cluster::detect(&self.location, &self.options)? {
+            return Ok(about
+                .shape
+                .filter(|it| it.vault == vault_id(master))
+                .map(|it| Mode::Cluster(it.settings)));
+        }
+        match caligo_remote::find_settings(&*self.store, master)? {
+            Some(settings) => Ok(Some(Mode::Remote(settings))),
+            None => Ok(caligo_sync::find_settings(&*self.store, master)?.map(Mode::Sync)),
+        }
+    }
+
+    fn try_slots(&self, passphrase: &str) -> Result<(MasterKey, KeyId)> {
         let lost = || error!(Damaged, "the header is lost, or has not arrived");
         if let Some(flaw) = self.copies.obstacle().or(self.is_headless.then(lost)) {
             let advice = "the recovery key opens the vault without a header";
@@ -157,7 +161,7 @@ impl Locked {
         let (mut opened, is_mixed) = (None, self.copies.vaults().len() > 1);
         for (master, id) in self.copies.unlock(passphrase) {
             // One copy may be another vault's, under the same passphrase.
-            if !is_mixed || find_mode(&self.location, store, &master)?.is_some() {
+            if !is_mixed || self.find_mode(&master)?.is_some() {
                 return Ok((master, id));
             }
             opened.get_or_insert((master, id));
@@ -184,7 +188,7 @@ impl Locked {
         match (header.mode, &location) {
             (Mode::Split(_), Location::Split(_))
             | (
-                Mode::Sync(_) | Mode::Remote(_),
+                Mode::Sync(_) | Mode::Remote(_) | Mode::Cluster(_),
                 Location::Folder(_) | Location::S3 { .. } | Location::Server(_),
             ) => {}
             (Mode::Split(_), _) => fail!(

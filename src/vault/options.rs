@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use caligo_cluster::Measurement;
 use caligo_crypto::Stretching;
 use caligo_remote::{DEFAULT_MEMORY, MIN_MEMORY};
 use caligo_report::{Progress, Result, Silent};
@@ -24,6 +25,9 @@ pub enum Mode {
     /// On two servers that do not work together, for one device at a time. It hides the same, at
     /// little more than twice plain traffic.
     Split,
+    /// On `caligo serve cluster`, for a service with heavy load. It hides which keys are read or
+    /// written, from the nodes' hosts too if they have confidential hardware.
+    Cluster,
 }
 
 /// How to create or open a [`Vault`].
@@ -41,6 +45,9 @@ pub struct Options {
     pub(crate) mode: Option<Mode>,
     pub(crate) wishes: Wishes,
     pub(crate) period: Option<u64>,
+    pub(crate) shards: Option<u64>,
+    pub(crate) balancers: Option<u64>,
+    pub(crate) measurement: Option<Measurement>,
     pub(crate) stretching: Stretching,
 }
 
@@ -58,6 +65,9 @@ impl Default for Options {
             mode: None,
             wishes: Wishes::default(),
             period: None,
+            shards: None,
+            balancers: None,
+            measurement: None,
             stretching: Stretching::DEFAULT,
         }
     }
@@ -87,14 +97,14 @@ impl Options {
         Self { queue, ..self }
     }
 
-    /// What a new vault can store, in bytes. The usual is 1 GiB.
+    /// What a new vault can store, in bytes. The usual is 1 GiB, and on a cluster 64 MiB.
     pub fn capacity(mut self, bytes: u64) -> Self {
         self.wishes.capacity = Some(bytes);
         self
     }
 
     /// The mode of a new vault. The usual is [`Mode::Sync`] in a folder, [`Mode::Split`] on two
-    /// servers, and else [`Mode::Remote`].
+    /// servers, [`Mode::Cluster`] on a cluster, and else [`Mode::Remote`].
     pub fn mode(self, mode: Mode) -> Self {
         Self { mode: Some(mode), ..self }
     }

@@ -9,7 +9,7 @@ use caligo_report::{Error, ErrorKind, Result, error, size};
 use caligo_sync::{Access, Device, Pace, Reading, SyncEngine};
 use parking_lot::Mutex;
 
-use super::remote::{Client, Seat};
+use super::shared::{Client, Seat};
 use super::split::Turn;
 use super::{Committed, Vault};
 use crate::header::Mode;
@@ -31,7 +31,7 @@ pub struct Writer {
 pub enum Route {
     Own(Arc<SyncEngine>, Arc<Ownership>),
     Through(Arc<Guest>),
-    /// One of many clients of a remote vault. A mount on this device is told of the change.
+    /// One of many clients of a remote or cluster vault. A mount on this device is told of the change.
     Shared {
         client: Arc<Client>,
         seat: Arc<Seat>,
@@ -114,7 +114,7 @@ impl Vault {
     /// Runs `read` on the newest state, and passes on what the engine has to say about that state.
     pub(super) fn reading<T>(&self, read: impl FnOnce(&Files) -> Result<T>) -> Result<T> {
         match self.header.mode {
-            Mode::Remote(settings) => return self.remote_reading(settings, read),
+            Mode::Remote(_) | Mode::Cluster(_) => return self.shared_reading(read),
             Mode::Split(settings) => return self.split_reading(settings, read),
             Mode::Sync(_) => {}
         }
@@ -132,7 +132,7 @@ impl Vault {
     /// For upkeep, which must also work when writing does not.
     pub(super) fn claim(&self) -> Result<Writer> {
         match self.header.mode {
-            Mode::Remote(settings) => return self.remote_writer(settings),
+            Mode::Remote(_) | Mode::Cluster(_) => return self.shared_writer(),
             Mode::Split(settings) => return self.split_writer(settings),
             Mode::Sync(_) => {}
         }
@@ -196,7 +196,7 @@ impl Writer {
         match &self.route {
             Route::Own(engine, _) => &**engine,
             Route::Through(guest) => &**guest,
-            Route::Shared { client, .. } => &*client.engine,
+            Route::Shared { client, .. } => client.engine.records(),
             Route::Split(turn) => &*turn.records,
         }
     }
@@ -232,7 +232,7 @@ impl Writer {
         match &self.route {
             Route::Own(engine, _) => engine.grow(capacity),
             Route::Through(guest) => guest.grow(capacity),
-            Route::Shared { client, .. } => client.engine.grow(capacity),
+            Route::Shared { client, .. } => client.engine.records().grow(capacity),
             Route::Split(turn) => turn.alone("growing it")?.grow(capacity),
         }
     }

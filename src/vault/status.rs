@@ -8,8 +8,8 @@ use caligo_remote::HistoryCode;
 use caligo_report::{Error, Result, fail};
 use caligo_store::Location;
 
-use super::Vault;
 use super::session::Reader;
+use super::{ClusterStatus, Vault};
 use crate::header::Mode;
 use crate::owner::Guest;
 
@@ -27,6 +27,7 @@ pub enum EngineStatus {
     Sync(SyncStatus),
     Remote(caligo_remote::Status),
     Split(caligo_split::Settings),
+    Cluster(ClusterStatus),
 }
 
 pub struct SyncStatus {
@@ -52,7 +53,7 @@ impl Status {
     pub fn returning_bytes(&self) -> u64 {
         let in_slots = match &self.engine {
             EngineStatus::Sync(sync) => sync.engine.returning_bytes,
-            EngineStatus::Remote(_) | EngineStatus::Split(_) => 0,
+            EngineStatus::Remote(_) | EngineStatus::Split(_) | EngineStatus::Cluster(_) => 0,
         };
         in_slots + self.space.as_ref().map_or(0, |space| space.returning)
     }
@@ -64,8 +65,12 @@ impl Vault {
         if let Mode::Split(settings) = self.header.mode {
             return self.split_status(settings);
         }
-        if let Mode::Remote(settings) = self.header.mode {
-            let engine = &self.client(settings)?.engine;
+        if let Mode::Cluster(settings) = self.header.mode {
+            return self.cluster_status(settings);
+        }
+        if let Mode::Remote(_) = self.header.mode {
+            let client = self.client()?;
+            let engine = client.engine.remote()?;
             let space = self.reading(Files::space);
             let (capacity, engine) =
                 (engine.limits().capacity, EngineStatus::Remote(engine.status()?));
@@ -98,9 +103,9 @@ impl Vault {
 
     /// Fails unless this device is shown the history in which another got `code`.
     pub(crate) fn compare_history(&self, code: &HistoryCode) -> Result<()> {
-        let Mode::Remote(settings) = self.header.mode else {
+        let Mode::Remote(_) = self.header.mode else {
             fail!(Invalid, "only a vault in remote mode has history codes");
         };
-        self.client(settings)?.engine.compare(code)
+        self.client()?.engine.remote()?.compare(code)
     }
 }

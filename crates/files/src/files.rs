@@ -32,7 +32,7 @@ pub struct Files {
 }
 
 /// Where a vault's capacity has gone, in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Space {
     /// What the user may store.
     pub capacity: u64,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use caligo_report::{ErrorKind, Result, count};
+use caligo_report::{ErrorKind, Progress, Result, count};
 use caligo_store::Location;
 use clap::Args;
 
@@ -10,6 +10,7 @@ use super::put::describe;
 use crate::cli::arguments::Queue;
 use crate::cli::passphrase::Source;
 use crate::cli::session::Session;
+use crate::header::Mode;
 use crate::vault::{Committed, Locked, Vault};
 
 /// Copy all files and snapshots into another vault, under its own key
@@ -38,6 +39,11 @@ impl Copy {
         let (vault, target) = (session.open()?, self.open_target(session)?);
         session.terminal.stop_on_signals()?;
         let (report, snapshots) = vault.copy_into(&target, self.force)?;
+        if let Mode::Cluster(_) = vault.mode() {
+            session.terminal.notice(
+                "keys that Redis clients have stored are not copied, since they cannot be listed",
+            );
+        }
         let (mut json, _) = describe(&report);
         json["snapshots"] = snapshots.into();
         let text = format!(

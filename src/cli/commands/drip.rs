@@ -37,7 +37,7 @@ impl Drip {
             if self.epochs.is_some() || !(self.catch_up || self.until_drained) {
                 fail!(
                     Invalid,
-                    "a drip is for sync mode; a remote vault takes each change at once, and the store sees when"
+                    "a drip is for sync mode; this vault takes each change at once, and the other side sees when"
                 );
             }
             return session.report_change(

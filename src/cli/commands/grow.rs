@@ -29,7 +29,9 @@ impl Grow {
             Mode::Remote(settings) => {
                 format!("The store comes to hold up to {}", Costs::of(&settings, capacity).stored())
             }
-            Mode::Split(_) => "`caligo status` says what the servers come to hold".into(),
+            Mode::Split(_) | Mode::Cluster(_) => {
+                "`caligo status` says what the servers come to hold".into()
+            }
         };
         let text = format!("The vault stores {}. {space}.", size(capacity));
         session.report_change(json!({ "capacity_bytes": capacity }), text, committed)

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
 use crate::cli::arguments::{self, Cost};
-use crate::cli::costs::{Costs, SPLIT_TRAFFIC};
+use crate::cli::costs::{Costs, SPLIT_TRAFFIC, cluster_json};
 use crate::cli::output::{merged, set_location, span};
 use crate::cli::session::Session;
 use crate::header;
@@ -18,13 +18,14 @@ use crate::vault::{DefaultVault, Locked, Vault};
 /// Create a vault
 #[derive(Args)]
 pub struct Init {
-    /// Where the vault lives, and what it hides [default: sync in a folder, split on two servers, else remote]
+    /// Where the vault lives, and what it hides [default: sync in a folder, split on two servers, cluster on a cluster, else remote]
     #[arg(long, value_enum)]
     mode: Option<Mode>,
-    /// What the vault can store [default: 1GiB]
+    /// What the vault can store [default: 1GiB; cluster: 64MiB]
     #[arg(long, value_name = "SIZE", value_parser = arguments::size)]
     capacity: Option<u64>,
-    /// The unit in which changes to a file are found and stored [default: up to 256KiB; remote, split: from 16KiB]
+    /// The unit in which changes to a file are found and stored, and a cluster's longest value
+    /// [default: up to 256KiB; remote, split: from 16KiB; cluster: 4KiB]
     #[arg(long, value_name = "SIZE", value_parser = arguments::size)]
     block_size: Option<u64>,
     /// How many files the folder grows to [default: as the capacity needs]
@@ -46,6 +47,12 @@ pub struct Init {
     /// longer first download [default: 8MiB of blocks, if --memory allows]
     #[arg(long, value_name = "N", help_heading = "Remote mode")]
     period: Option<u64>,
+    /// Into how many parts the keys are split, for good. `caligo plan` suggests a number [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Cluster mode")]
+    shards: Option<u64>,
+    /// The most balancers that ever work at once [default: 1, and with etcd 4]
+    #[arg(long, value_name = "N", help_heading = "Cluster mode")]
+    balancers: Option<u64>,
     #[command(flatten)]
     cost: Cost,
 }
@@ -58,6 +65,8 @@ enum Mode {
     Remote,
     /// Two `caligo serve split` at different providers, for a thin link. It hides the same
     Split,
+    /// `caligo serve cluster`, for a service with heavy load. It hides which keys are read or written
+    Cluster,
 }
 
 impl Init {
@@ -72,16 +81,20 @@ impl Init {
             drip_time,
             grace,
             period,
+            shards,
+            balancers,
             cost,
         } = self;
         let options = &mut session.options;
         options.wishes =
             Wishes { capacity, slots, slot_size, block_size, drip_rate, drip_time, grace };
         (options.period, options.stretching) = (period, cost.stretching());
+        (options.shards, options.balancers) = (shards, balancers);
         options.mode = mode.map(|mode| match mode {
             Mode::Sync => crate::Mode::Sync,
             Mode::Remote => crate::Mode::Remote,
             Mode::Split => crate::Mode::Split,
+            Mode::Cluster => crate::Mode::Cluster,
         });
         let (vault, next) = match session.named_vault()? {
             Some(location) => {
@@ -94,9 +107,14 @@ impl Init {
                     Location::Server(_) | Location::Split(_) => "LOCATION".into(),
                     _ => quoted(&show_path(&location)),
                 };
-                (vault, format!("Next: caligo --vault {named} put FOLDER"))
+                let command = if let header::Mode::Cluster(_) = vault.mode() {
+                    "serve redis"
+                } else {
+                    "put FOLDER"
+                };
+                (vault, format!("Next: caligo --vault {named} {command}"))
             }
-            None if matches!(mode, Some(Mode::Remote | Mode::Split)) => {
+            None if matches!(mode, Some(Mode::Remote | Mode::Split | Mode::Cluster)) => {
                 fail!(Invalid, "name the place for this vault with --vault or CALIGO_VAULT")
             }
             None => {
@@ -112,6 +130,7 @@ impl Init {
             header::Mode::Sync(settings) => about_sync(settings),
             header::Mode::Remote(settings) => about_remote(settings, vault.location()),
             header::Mode::Split(settings) => about_split(settings),
+            header::Mode::Cluster(settings) => about_cluster(settings),
         };
         json["recovery_key"] = vault.recovery_key().into();
         set_location(&mut json, vault.location());
@@ -209,6 +228,32 @@ fn about_split(settings: caligo_split::Settings) -> (Value, String) {
         size(settings.most_stored_bytes()),
     );
     (json, text)
+}
+
+fn about_cluster(settings: caligo_cluster::Settings) -> (Value, String) {
+    let memory = caligo_cluster::Shape::new(settings, Default::default()).shard_bytes();
+    let json = json!({ "mode": "cluster", "capacity_bytes": settings.limits().capacity, "shard_bytes": memory });
+    let text = format!(
+        "Space    It stores {} of up to {}{}. It cannot grow.\n\
+         Nodes    {} of {} each in memory, and up to three times that in storage.\n\
+         Traffic  Each request takes {} each way, and each epoch passes over every shard.\n\
+         Hidden   Values, keys, which keys are accessed, and how.\n\
+         Leaks    The vault's size and settings, and who sends how many requests when.\n\
+         Beware   Without SEV-SNP and ciphertext hiding, a node's host can read its memory, and so\n         \
+         learn operations and repeats. `caligo status` says which case holds.\n         \
+         The data opens only with the nodes' key file too, so back that up.",
+        count(settings.key_limit(), "value"),
+        size(settings.block_size.into()),
+        if settings.holds_files() {
+            ", for Redis clients or files"
+        } else {
+            ", which is too small for files"
+        },
+        count(settings.shards, "shard"),
+        size(memory),
+        size(settings.request_len() as u64),
+    );
+    (merged(json, cluster_json(settings)), text)
 }
 
 pub fn about_recovery_key(vault: &Vault) -> String {

@@ -16,10 +16,12 @@ mod mv;
 mod put;
 mod relocate;
 mod rm;
+mod rule;
 mod serve;
 mod snapshot;
 mod status;
 mod takeover;
+mod user;
 
 use caligo_report::Result;
 use clap::Subcommand;
@@ -49,6 +51,10 @@ pub enum Command {
     #[command(subcommand)]
     Key(key::Key),
     #[command(subcommand)]
+    User(user::User),
+    #[command(subcommand)]
+    Rule(rule::Rule),
+    #[command(subcommand)]
     Serve(serve::Serve),
     Completions(completions::Completions),
 }
@@ -74,6 +80,8 @@ impl Command {
             Self::Move(command) => command.run(session),
             Self::Copy(command) => command.run(session),
             Self::Key(command) => command.run(session),
+            Self::User(command) => command.run(session),
+            Self::Rule(command) => command.run(session),
             Self::Serve(command) => command.run(session),
             Self::Completions(command) => command.run(session),
         }

@@ -41,10 +41,13 @@ impl Mount {
         session.terminal.stop_on_hangup()?;
         let (how, manner) = match (vault.mode(), &self) {
             (_, Self { read_only: true, .. }) => (Mounting::ReadOnly, "read-only".into()),
-            (Mode::Remote(_) | Mode::Split(_), Self { drip_time: Some(_), .. }) => {
+            (
+                Mode::Remote(_) | Mode::Split(_) | Mode::Cluster(_),
+                Self { drip_time: Some(_), .. },
+            ) => {
                 fail!(Invalid, "`--drip-time` is for sync mode")
             }
-            (Mode::Remote(_) | Mode::Split(_), _) => {
+            (Mode::Remote(_) | Mode::Split(_) | Mode::Cluster(_), _) => {
                 (Mounting::Bursting, "storing each change within seconds".into())
             }
             (_, Self { burst: true, .. }) => (Mounting::Bursting, "publishing in bursts".into()),

@@ -15,7 +15,7 @@ use crate::header::Mode;
 #[derive(Args)]
 pub struct Takeover {
     /// If the last writer's work will never arrive, go back to the newest state that is whole. In a
-    /// remote vault: end other devices' unfinished commands now, and take back their room
+    /// remote or cluster vault: end other devices' unfinished commands now, and take back their room
     #[arg(long, conflicts_with = "keep_newest")]
     drop_unfinished: bool,
     /// If the last writer's work will never arrive, keep the newest state, without what is missing
@@ -31,14 +31,14 @@ impl Takeover {
             _ => How::Lossless,
         };
         let vault = session.open_stoppable()?;
-        if let Mode::Remote(settings) = vault.mode() {
+        if let Mode::Remote(_) | Mode::Cluster(_) = vault.mode() {
             if how != How::DropUnfinished {
                 return session.report(
                     json!({ "was_writer": true, "losses": [] }),
-                    "Every device writes a remote vault, so there is nothing to take over.",
+                    "Every device writes this vault, so there is nothing to take over.",
                 );
             }
-            let freed = size(vault.dismiss_writers(settings)?);
+            let freed = size(vault.dismiss_writers()?);
             let loss = format!(
                 "Ended the unfinished commands of other devices, which had noted {freed} as stored."
             );

@@ -12,6 +12,7 @@ mod recording;
 mod request;
 mod retrying;
 mod s3;
+mod scoped;
 mod server;
 
 use std::io;
@@ -31,7 +32,8 @@ pub use recording::{Event, RecordingStore};
 pub use request::{Appended, Read, Reply, Request};
 pub use retrying::Retrying;
 pub use s3::{S3Settings, S3Store};
-pub use server::{Serving, StoreServer};
+pub use scoped::Scoped;
+pub use server::{Guests, Serving, StoreServer, store_service};
 
 /// The longest entry of a log that [`Store::append`] writes.
 pub const MAX_LOG_ENTRY_LEN: u64 = 16 << 10;

@@ -48,6 +48,7 @@ pub mod cause {
     pub const FULL: u8 = 1;
     pub const TOO_LARGE: u8 = 2;
     pub const NOT_NOW: u8 = 3;
+    pub const NOT_ALLOWED: u8 = 4;
 }
 
 /// A blob that a folder could not list would escape the quota after a restart.

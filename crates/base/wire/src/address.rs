@@ -29,7 +29,7 @@ impl Address {
         let is_name = (1..=253).contains(&host.len())
             && host.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it));
         if !is_name && bare.parse::<Ipv6Addr>().is_err() {
-            fail!(Invalid, "a server's host must be a host name or an IP address, without a port");
+            fail!(Invalid, "a server's host must be a host name or an IP address");
         }
         Ok(Self { host: bare.into(), port, pin, credential })
     }
@@ -54,6 +54,16 @@ impl Address {
         Self { credential: peer_credential(&self.credential), ..self.clone() }
     }
 
+    /// The same server, with a credential that one of its services has given to a guest.
+    pub fn for_guest(&self, credential: Credential) -> Self {
+        Self { credential, ..self.clone() }
+    }
+
+    /// The hash of the server's public key.
+    pub fn pin(&self) -> Pin {
+        self.pin
+    }
+
     /// Whether it is the same server, by whatever name.
     pub fn has_pin_of(&self, other: &Self) -> bool {
         self.pin == other.pin
@@ -69,6 +79,11 @@ pub fn peer_credential(credential: &Credential) -> Credential {
     *checksum(&[&b"caligo 1 peer"[..], credential].concat())
         .first_chunk()
         .expect("a hash is longer")
+}
+
+/// A credential as a location shows it.
+pub fn parse_credential(text: &str) -> Option<Credential> {
+    from_hex(text)
 }
 
 fn from_hex<const N: usize>(text: &str) -> Option<[u8; N]> {

@@ -35,7 +35,7 @@ impl Identity {
     /// The identity in `folder`, created if there is none. While the value lives, the folder is
     /// locked against other servers.
     pub fn claim(folder: &Path) -> Result<Self> {
-        let lock = lock(folder).context(|| show_path(folder))?;
+        let lock = lock_folder(folder)?;
         let path = folder.join("identity");
         let identity = Self::load_or_create(&path).context(|| show_path(&path))?;
         Ok(Self { _lock: Some(lock), ..identity })
@@ -50,7 +50,8 @@ impl Identity {
         self.key.public_key().expect("an Ed25519 key has a public half").to_vec()
     }
 
-    fn from_secrets(seed: &[u8; 32], credential: Credential) -> Self {
+    /// An identity that several servers can derive for themselves.
+    pub fn from_secrets(seed: &[u8; 32], credential: Credential) -> Self {
         let pair = Ed25519KeyPair::from_seed_unchecked(seed).expect("any 32 bytes are a seed");
         let encoded = pair.to_pkcs8v1().expect("a key can be encoded");
         let key = any_eddsa_type(&encoded.as_ref().into()).expect("the key was just made");
@@ -81,6 +82,11 @@ impl Identity {
         let (seed, credential) = body.strip_prefix(MAGIC)?.split_first_chunk()?;
         Some(Self::from_secrets(seed, credential.try_into().ok()?))
     }
+}
+
+/// Keeps other servers out of `folder` until the file is dropped.
+pub fn lock_folder(folder: &Path) -> Result<File> {
+    lock(folder).context(|| show_path(folder))
 }
 
 fn lock(folder: &Path) -> Result<File> {

@@ -15,10 +15,10 @@ mod server;
 mod tls;
 
 pub use acceptor::Acceptor;
-pub use address::{Address, Credential};
+pub use address::{Address, Credential, parse_credential};
 pub use client::{Client, Incoming};
 pub use frame::Frame;
-pub use identity::Identity;
+pub use identity::{Identity, lock_folder};
 pub use metrics::MetricsServer;
 pub use prometheus_client::registry::Registry;
 pub use protocol::{MAX_FRAME_LEN, MIN_FRAME_LEN, ServiceName};

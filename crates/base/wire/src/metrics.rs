@@ -1,4 +1,4 @@
-//! Just enough HTTP to answer `GET /metrics`, one request at a time.
+//! Just enough HTTP to answer `GET /metrics` and `GET /health`, one request at a time.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -21,26 +21,44 @@ pub struct MetricsServer {
 }
 
 impl MetricsServer {
-    /// Starts answering on `listener`.
-    pub fn start(listener: TcpListener, registry: Registry) -> io::Result<Self> {
-        let acceptor = Acceptor::start(listener, move |tcp| drop(answer(tcp.into(), &registry)))?;
+    /// Starts answering on `listener`. `trouble` says why the server cannot do its work, if it cannot.
+    pub fn start(
+        listener: TcpListener,
+        registry: Registry,
+        trouble: impl Fn() -> Option<String> + Send + 'static,
+    ) -> io::Result<Self> {
+        let acceptor =
+            Acceptor::start(listener, move |tcp| drop(answer(tcp.into(), &registry, &trouble)))?;
         Ok(Self { _acceptor: acceptor })
     }
 }
 
-fn answer(tcp: Arc<TcpStream>, registry: &Registry) -> io::Result<()> {
+fn answer(
+    tcp: Arc<TcpStream>,
+    registry: &Registry,
+    trouble: &dyn Fn() -> Option<String>,
+) -> io::Result<()> {
     let socket = Socket { tcp: tcp.clone(), deadline: Some(Instant::now() + REQUEST_TIME) };
     let lines = BufReader::new(socket.take(MAX_REQUEST_LEN)).lines();
     let head: Vec<_> = lines
         .take_while(|line| !line.as_ref().is_ok_and(String::is_empty))
         .collect::<io::Result<_>>()?;
     let mut words = head.first().into_iter().flat_map(|line| line.split([' ', '?']));
-    let (status, kind, body) = if (words.next(), words.next()) == (Some("GET"), Some("/metrics")) {
-        let mut body = String::new();
-        encode(&mut body, registry).map_err(io::Error::other)?;
-        ("200 OK", OPEN_METRICS, body)
-    } else {
-        ("404 Not Found", "text/plain", "Only GET /metrics is served here.\n".into())
+    let (status, kind, body) = match (words.next(), words.next()) {
+        (Some("GET"), Some("/metrics")) => {
+            let mut body = String::new();
+            encode(&mut body, registry).map_err(io::Error::other)?;
+            ("200 OK", OPEN_METRICS, body)
+        }
+        (Some("GET"), Some("/health")) => match trouble() {
+            None => ("200 OK", "text/plain", "ok\n".into()),
+            Some(trouble) => ("503 Service Unavailable", "text/plain", trouble + "\n"),
+        },
+        _ => (
+            "404 Not Found",
+            "text/plain",
+            "Only GET /metrics and GET /health are served here.\n".into(),
+        ),
     };
     let reply = format!(
         "HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",

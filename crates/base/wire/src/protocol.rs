@@ -19,6 +19,12 @@ pub fn hello(service: &ServiceName, credential: &Credential) -> Vec<u8> {
     [&MAGIC_AND_VERSION[..], service, credential].concat()
 }
 
+/// The service that a hello of this protocol asks for, and the credential that it shows.
+pub fn parse_hello(hello: &[u8; HELLO_LEN]) -> Option<(ServiceName, Credential)> {
+    let (service, credential) = hello.strip_prefix(MAGIC_AND_VERSION)?.split_first_chunk()?;
+    Some((*service, credential.try_into().ok()?))
+}
+
 /// Which of `services` is asked for. What runs here is told only to a holder of a credential.
 pub fn check_hello(
     hello: &[u8; HELLO_LEN],

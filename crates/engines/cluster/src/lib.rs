@@ -1,1 +1,48 @@
-//! an oblivious key-value service on many machines
+//! An oblivious key-value service, after "Snoopy: Surpassing the Scalability Bottleneck of
+//! Oblivious Storage" by Dauterman, Fang, Demertzis, Crooks and Popa.
+//!
+//! Clients send *rows* of one size to a *balancer*. Each *epoch*, it sends every *shard* a batch of
+//! one size, twice: to *probe* which keys exist, and to *apply* what the requests come to. A shard
+//! serves a batch in one pass over all its *slots*.
+//!
+//! - In `balancer`, `shard` and `bins`, no branch or address depends on the contents of a row.
+//! - Every size depends only on the settings and on how many requests each user sent.
+//! - A batch is logged and anchored before it is answered, and applied once however often it is sent.
+
+mod anchors;
+mod attestation;
+mod balancer;
+mod bins;
+mod bound;
+mod client;
+mod etcd;
+mod gatherer;
+mod meters;
+mod node;
+mod node_key;
+mod protocol;
+mod row;
+mod settings;
+mod shape;
+mod shard;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod users;
+
+pub use anchors::{Anchors, Mark, StoredAnchors};
+pub use attestation::Protection;
+pub use balancer::{Balancer, Links};
+pub use bound::batch_size;
+pub use caligo_attest::{Measurement, read_certificates};
+pub use client::{Action, Cluster, Connection, KeyId, Memory, Reply, Request};
+pub use etcd::{Etcd, EtcdSettings};
+pub use meters::EpochMeters;
+pub use node::{Node, NodeSetup, Role};
+pub use node_key::NodeKey;
+pub use protocol::{About, Failure, ShardCall, ShardReport, Ticket, Upkeep};
+pub use settings::{MIN_FILE_BLOCK, Settings, Wishes, cannot_grow};
+pub use shape::{Shape, VaultId};
+pub use shard::{Answer, Shard};
+pub use storage::Storage;
+pub use users::{Rights, User};

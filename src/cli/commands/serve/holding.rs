@@ -3,15 +3,16 @@
 use std::ffi::OsString;
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use caligo_crypto::{checksum, hex};
 use caligo_report::{Result, fail};
-use caligo_store::{Connecting, Location, Serving, StoreServer, check_put_if_absent};
+use caligo_store::{Connecting, Location, Serving, Store, StoreServer, check_put_if_absent};
 use caligo_wire::Identity;
 use clap::{Args, ValueHint};
 
-use super::listening::{Listening, announce_and_wait};
+use super::listening::{Listening, announce_and_wait, metrics_url};
 use crate::cli::arguments;
 use crate::cli::session::Session;
 use crate::home::Home;
@@ -43,14 +44,16 @@ impl Holding {
         let limits = self.listening.limits()?;
         let mut serving = self.prepare(session)?;
         let (listener, metrics) = self.listening.bind()?;
-        let address = self.listening.address(&listener, serving.identity())?;
-        let metrics_socket = metrics.as_ref().map(TcpListener::local_addr).transpose()?;
+        let ((host, port), url) =
+            (self.listening.place(&listener)?, metrics_url(metrics.as_ref())?);
+        let line = serving.identity().address(&host, port)?.secret_line();
         (serving.limits, serving.quota, serving.metrics) = (limits, self.quota, metrics);
         let _server = start(serving, listener)?;
         announce_and_wait(
             session,
-            &address,
-            metrics_socket.map(|it| format!("http://{it}/metrics")),
+            &line,
+            "serving; the location holds the credential, so keep it private",
+            url,
         )
     }
 
@@ -60,16 +63,9 @@ impl Holding {
                 fail!(Invalid, "a folder holds its own identity; leave out --identity")
             }
             Location::Folder(folder) => return Serving::folder(&folder),
-            Location::Server(_) | Location::Split(_) => {
-                fail!(Invalid, "--data must be a folder or s3://BUCKET/PREFIX")
-            }
-            bucket @ Location::S3 { .. } => bucket,
+            bucket => bucket,
         };
-        let backing = bucket.open(&Connecting {
-            network_credentials: session.global.aws_network_credentials,
-            give_up_after: Some(BUCKET_PATIENCE),
-            progress: session.terminal.clone(),
-        })?;
+        let backing = open_bucket(session, &bucket)?;
         let folder = match &self.identity {
             Some(folder) => folder.clone(),
             None => {
@@ -82,4 +78,15 @@ impl Holding {
         check_put_if_absent(&*backing)?;
         Ok(Serving::new(backing, identity))
     }
+}
+
+pub fn open_bucket(session: &Session, bucket: &Location) -> Result<Arc<dyn Store>> {
+    if !matches!(bucket, Location::S3 { .. }) {
+        fail!(Invalid, "--data must be a folder or s3://BUCKET/PREFIX");
+    }
+    bucket.open(&Connecting {
+        network_credentials: session.global.aws_network_credentials,
+        give_up_after: Some(BUCKET_PATIENCE),
+        progress: session.terminal.clone(),
+    })
 }

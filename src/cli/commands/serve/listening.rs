@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::time::Duration;
 
 use caligo_report::{Progress, Result, error};
-use caligo_wire::{Address, Identity, Limits};
+use caligo_wire::{Identity, Limits};
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
@@ -20,10 +20,10 @@ pub struct Listening {
     /// Where to listen. Port 0 picks a free port
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7461")]
     listen: String,
-    /// The host that the printed location names [default: that of --listen, or this host's name]
-    #[arg(long, value_name = "HOST")]
+    /// Where others reach this server [default: that of --listen, or this host's name]
+    #[arg(long, value_name = "HOST[:PORT]")]
     advertise: Option<String>,
-    /// Where to serve Prometheus metrics, to anyone who asks
+    /// Where to serve Prometheus metrics and a health check, to anyone who asks
     #[arg(long, value_name = "ADDR")]
     metrics: Option<String>,
     /// The longest request, and so the largest blob [default: 256MiB]
@@ -57,40 +57,63 @@ impl Listening {
         limits.check().map(|()| limits)
     }
 
-    /// The listener for clients, and the one for metrics.
     pub fn bind(&self) -> Result<(TcpListener, Option<TcpListener>)> {
-        // The usual 1,024 open files are too few for a full house. A lower limit only costs retries.
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-        let metrics = self.metrics.as_deref().map(|place| bind("--metrics", place));
-        Ok((bind("--listen", &self.listen)?, metrics.transpose()?))
+        bind_with_metrics(&self.listen, self.metrics.as_deref())
     }
 
-    pub fn address(&self, listener: &TcpListener, identity: &Identity) -> Result<Address> {
+    /// The host and the port at which others reach `listener`.
+    pub fn place(&self, listener: &TcpListener) -> Result<(String, u16)> {
         let socket = listener.local_addr()?;
-        let host = match &self.advertise {
-            Some(host) => host.clone(),
+        let (host, port) = match &self.advertise {
+            Some(place) => match place
+                .rsplit_once(':')
+                .and_then(|(host, port)| Some((host, port.parse().ok()?)))
+            {
+                Some((host, port @ 1..)) if !host.contains(':') || host.ends_with(']') => {
+                    (host.into(), port)
+                }
+                _ => (place.clone(), socket.port()),
+            },
             None if socket.ip().is_unspecified() => {
-                rustix::system::uname().nodename().to_string_lossy().into()
+                (rustix::system::uname().nodename().to_string_lossy().into(), socket.port())
             }
-            None => self.listen.rsplit_once(':').map_or("", |(host, _)| host).into(),
+            None => {
+                (self.listen.rsplit_once(':').map_or("", |(host, _)| host).into(), socket.port())
+            }
         };
-        identity
-            .address(&host, socket.port())
-            .map_err(|it| error!(Invalid, "{it}; set --advertise"))
+        Identity::random()
+            .address(&host, port)
+            .map_err(|it| error!(Invalid, "{it}; set --advertise"))?;
+        Ok((host, port))
     }
+}
+
+/// The listener for clients, and the one for metrics.
+pub fn bind_with_metrics(
+    listen: &str,
+    metrics: Option<&str>,
+) -> Result<(TcpListener, Option<TcpListener>)> {
+    // The usual 1,024 open files are too few for a full house. A lower limit only costs retries.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let metrics = metrics.map(|place| bind("--metrics", place));
+    Ok((bind("--listen", listen)?, metrics.transpose()?))
+}
+
+pub fn metrics_url(listener: Option<&TcpListener>) -> Result<Option<String>> {
+    Ok(listener.map(TcpListener::local_addr).transpose()?.map(|it| format!("http://{it}/metrics")))
 }
 
 /// Prints the location, and returns when a signal comes.
 pub fn announce_and_wait(
     session: &mut Session,
-    address: &Address,
+    location: &str,
+    notice: &str,
     metrics_url: Option<String>,
 ) -> Result<()> {
     session.terminal.stop_on_signals()?;
-    let line = address.secret_line();
-    session.report(json!({ "location": line, "metrics": metrics_url }), &line)?;
-    session.terminal.notice("serving; the location holds the credential, so keep it private");
+    session.report(json!({ "location": location, "metrics": metrics_url }), location)?;
+    session.terminal.notice(notice);
     if let Some(url) = metrics_url {
         session.terminal.notice(&format!("metrics are at {url}"));
     }

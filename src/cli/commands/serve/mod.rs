@@ -1,7 +1,9 @@
 //! `caligo serve`
 
+mod cluster;
 mod holding;
 mod listening;
+mod redis;
 
 use caligo_report::Result;
 use caligo_store::Serving;
@@ -16,6 +18,10 @@ pub enum Serve {
     Store(holding::Holding),
     /// Be one side of a split vault. The first line printed is its half of the location
     Split(holding::Holding),
+    /// Run a cluster, or one node of it. The first line printed is its location
+    Cluster(cluster::Cluster),
+    /// Let Redis clients use the cluster vault that --vault names. Run it beside the application
+    Redis(redis::Redis),
 }
 
 impl Serve {
@@ -23,6 +29,8 @@ impl Serve {
         match self {
             Self::Store(command) => command.run(session, Serving::start),
             Self::Split(command) => command.run(session, caligo_split::serve),
+            Self::Cluster(command) => command.run(session),
+            Self::Redis(command) => command.run(session),
         }
     }
 }

@@ -66,6 +66,7 @@ impl Reader<'_, '_> {
                 TooLarge,
                 "{server} cannot send so much at once ({words}); raise its --max-frame"
             ),
+            cause::NOT_ALLOWED => error!(NotAllowed, "{server} refused: {words}"),
             cause::NOT_NOW => {
                 error!(NotNow, "{server} cannot use its storage now ({words}); try again")
             }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use caligo_host::{Disk, RealDisk, SystemClock};
 use caligo_report::{Context, Result, show_path};
-use caligo_wire::{Identity, Limits, MetricsServer, Registry, Server, Service};
+use caligo_wire::{Credential, Identity, Limits, MetricsServer, Registry, Server, Service};
 
 use crate::{FolderStore, Store};
 use service::StoreService;
@@ -18,6 +18,20 @@ use service::StoreService;
 const FOLDER_READ_BATCH_LEN: u64 = 1 << 20;
 /// Large enough to keep many requests to a bucket in flight.
 const READ_BATCH_LEN: u64 = 32 << 20;
+
+/// Says whether a credential is that of a guest, who may only read.
+pub type Guests = Box<dyn Fn(&Credential) -> Result<bool> + Send + Sync>;
+
+/// Offers `backing` as a part of another kind of server.
+pub fn store_service(
+    backing: Arc<dyn Store>,
+    guests: Guests,
+    registry: &mut Registry,
+) -> Result<Arc<dyn Service>> {
+    let mut service = StoreService::new(backing, None, READ_BATCH_LEN, registry)?;
+    service.guests = Some(guests);
+    Ok(Arc::new(service))
+}
 
 /// A server that has not started yet.
 pub struct Serving {
@@ -83,7 +97,8 @@ impl Serving {
         let mut services = more(service.ledger.clone(), &mut registry);
         services.push(Arc::new(service));
         let server = Server::start(listener, self.identity, self.limits, services, &mut registry)?;
-        let metrics = self.metrics.map(|it| MetricsServer::start(it, registry)).transpose()?;
+        let metrics =
+            self.metrics.map(|it| MetricsServer::start(it, registry, || None)).transpose()?;
         Ok(StoreServer { _server: server, _metrics: metrics })
     }
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caligo_report::{Error, ErrorKind, error, size};
-use caligo_wire::{Frame, MIN_FRAME_LEN, Registry, Responder, Service, ServiceName};
+use caligo_wire::{Credential, Frame, MIN_FRAME_LEN, Registry, Responder, Service, ServiceName};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
+use super::Guests;
 use super::ledger::Ledger;
 use crate::failure::{carry, is_transient};
 use crate::protocol::{
@@ -25,6 +26,7 @@ type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 
 pub struct StoreService {
     pub ledger: Arc<Ledger>,
+    pub guests: Option<Guests>,
     read_batch_len: u64,
     requests: Counters,
     failures: Counters,
@@ -82,12 +84,15 @@ impl StoreService {
             gauge.set(quota.try_into().unwrap_or(i64::MAX));
             registry.register("store_quota_bytes", "The most that blobs may take", gauge);
         }
-        Ok(Self { ledger, read_batch_len, requests, failures })
+        Ok(Self { ledger, guests: None, read_batch_len, requests, failures })
     }
 
     /// Returns the call's last item.
     fn perform(&self, call: Call<'_>, outbox: &mut Outbox<'_, '_>) -> io::Result<u8> {
         let count = |kind| self.requests.get_or_create(&[("kind", kind)]).inc();
+        if outbox.responder.guest().is_some() && !matches!(call, Call::Read(..) | Call::List(_)) {
+            return Err(carry(error!(NotAllowed, "only the operator's location may change this")));
+        }
         let is_done = match call {
             Call::Read(reads, patience) => {
                 count("read");
@@ -170,6 +175,7 @@ impl StoreService {
         let (is_transient, error) = (is_transient(&error), Error::from(error));
         let (code, label) = match error.kind() {
             _ if is_transient => (cause::NOT_NOW, "not_now"),
+            ErrorKind::NotAllowed => (cause::NOT_ALLOWED, "not_allowed"),
             ErrorKind::Full => (cause::FULL, "full"),
             ErrorKind::TooLarge => (cause::TOO_LARGE, "too_large"),
             _ => (cause::OTHER, "other"),
@@ -187,6 +193,10 @@ impl StoreService {
 impl Service for StoreService {
     fn name(&self) -> ServiceName {
         SERVICE
+    }
+
+    fn admits_guest(&self, credential: &Credential) -> io::Result<bool> {
+        self.guests.as_ref().map_or(Ok(false), |is_guest| is_guest(credential).map_err(carry))
     }
 
     fn answer(&self, request: &[u8], responder: &mut Responder<'_>) -> io::Result<()> {

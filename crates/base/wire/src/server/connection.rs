@@ -11,10 +11,10 @@ use super::budget::SMALL_LEN;
 use super::meters::Refusal;
 use super::places::Place;
 use super::{Lease, Service, Shared};
-use crate::Frame;
 use crate::address::peer_credential;
 use crate::channel::Channel;
-use crate::protocol::{Status, check_hello};
+use crate::protocol::{Status, check_hello, parse_hello};
+use crate::{Credential, Frame};
 
 const MAX_SPARE_BUFFERS: usize = 4;
 
@@ -22,9 +22,22 @@ const MAX_SPARE_BUFFERS: usize = 4;
 pub struct Responder<'a> {
     shared: &'a Shared,
     channel: &'a mut Channel,
+    guest: Option<Credential>,
+}
+
+/// Who has connected, and to what.
+#[derive(Clone, Copy)]
+struct Caller<'a> {
+    service: &'a dyn Service,
+    guest: Option<Credential>,
 }
 
 impl<'a> Responder<'a> {
+    /// The credential that the client showed, unless it was the server's own.
+    pub fn guest(&self) -> Option<Credential> {
+        self.guest
+    }
+
     /// The longest frame that may be sent.
     pub fn frame_limit(&self) -> usize {
         self.shared.limits.frame_len
@@ -50,9 +63,9 @@ pub(super) fn serve(shared: &Shared, tcp: Arc<TcpStream>, place: &Place) {
         return shared.meters.refuse(Refusal::Handshake);
     };
     let (status, refusal) = match status {
-        Ok(service) if place.admit(shared.limits.connections) => {
+        Ok(caller) if place.admit(shared.limits.connections) => {
             shared.meters.connections.inc();
-            let outcome = answer_all(shared, &*shared.services[service], &mut channel);
+            let outcome = answer_all(shared, caller, &mut channel);
             shared.meters.connections.dec();
             if outcome.is_ok() {
                 channel.close_with(&Status::Closing.header(0));
@@ -67,21 +80,30 @@ pub(super) fn serve(shared: &Shared, tcp: Arc<TcpStream>, place: &Place) {
     channel.close_with(&status.header(0));
 }
 
-fn greet(shared: &Shared, tcp: Arc<TcpStream>) -> io::Result<(Channel, Result<usize, Status>)> {
+fn greet(
+    shared: &Shared,
+    tcp: Arc<TcpStream>,
+) -> io::Result<(Channel, Result<Caller<'_>, Status>)> {
     let tls = ServerConnection::new(shared.config.clone()).map_err(io::Error::other)?;
     let mut channel = Channel::open(tls.into(), tcp, shared.limits.handshake_time)?;
     let hello = channel.receive_array()?;
     let own = shared.identity.credential;
     let credential =
         |service: &dyn Service| if service.is_for_peers() { peer_credential(&own) } else { own };
-    Ok((
-        channel,
-        check_hello(&hello, shared.services.iter().map(|it| (it.name(), credential(&**it)))),
-    ))
+    let services = shared.services.iter().map(|service| &**service);
+    let verdict = check_hello(&hello, services.clone().map(|it| (it.name(), credential(it))));
+    if verdict == Err(Status::WrongCredential)
+        && let Some((name, shown)) = parse_hello(&hello)
+        && let Some(service) = services.into_iter().find(|it| it.name() == name)
+        && service.admits_guest(&shown)?
+    {
+        return Ok((channel, Ok(Caller { service, guest: Some(shown) })));
+    }
+    Ok((channel, verdict.map(|at| Caller { service: &*shared.services[at], guest: None })))
 }
 
 /// Ends well only between requests, when the client can be told that its next one was not begun.
-fn answer_all(shared: &Shared, service: &dyn Service, channel: &mut Channel) -> io::Result<()> {
+fn answer_all(shared: &Shared, caller: Caller<'_>, channel: &mut Channel) -> io::Result<()> {
     channel.allow_silence(shared.limits.idle_time)?;
     let mut small_buffer = Vec::new();
     while !shared.is_stopping.load(Relaxed) {
@@ -95,11 +117,11 @@ fn answer_all(shared: &Shared, service: &dyn Service, channel: &mut Channel) -> 
             channel.receive(len, |_| {})?;
             channel.send(&Status::TooLarge.header(shared.limits.frame_len), &Frame::default())?;
         } else if len <= SMALL_LEN {
-            answer(shared, service, channel, len, &mut small_buffer)?;
+            answer(shared, caller, channel, len, &mut small_buffer)?;
         } else {
             let _lease = shared.requests.lease(len);
             let mut buffer = take_spare(shared, len);
-            answer(shared, service, channel, len, &mut buffer)?;
+            answer(shared, caller, channel, len, &mut buffer)?;
             keep_spare(shared, buffer);
         }
     }
@@ -108,7 +130,7 @@ fn answer_all(shared: &Shared, service: &dyn Service, channel: &mut Channel) -> 
 
 fn answer(
     shared: &Shared,
-    service: &dyn Service,
+    Caller { service, guest }: Caller<'_>,
     channel: &mut Channel,
     len: usize,
     buffer: &mut Vec<u8>,
@@ -116,7 +138,7 @@ fn answer(
     buffer.clear();
     channel.receive_into(len, buffer)?;
     shared.meters.received.inc_by(len as u64);
-    service.answer(buffer, &mut Responder { shared, channel })
+    service.answer(buffer, &mut Responder { shared, channel, guest })
 }
 
 /// Faulting in fresh pages costs more than decrypting into them. A buffer is at most twice its

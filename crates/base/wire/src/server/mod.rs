@@ -20,7 +20,7 @@ pub use budget::Lease;
 pub use connection::Responder;
 
 use crate::acceptor::Acceptor;
-use crate::{Identity, MAX_FRAME_LEN, MIN_FRAME_LEN, Registry, ServiceName, tls};
+use crate::{Credential, Identity, MAX_FRAME_LEN, MIN_FRAME_LEN, Registry, ServiceName, tls};
 use budget::Budget;
 use meters::Meters;
 use places::Places;
@@ -76,6 +76,12 @@ pub trait Service: Send + Sync {
     /// Whether it takes the credential of [`Address::for_peers`](crate::Address::for_peers), and no other.
     fn is_for_peers(&self) -> bool {
         false
+    }
+
+    /// Whether it lets in a guest, who shows a credential that is not the server's own. An error
+    /// closes the connection, so that the guest tries again.
+    fn admits_guest(&self, _credential: &Credential) -> io::Result<bool> {
+        Ok(false)
     }
 
     /// Answers a request with one frame or more. An error closes the connection.

@@ -1,11 +1,10 @@
-//! A remote vault as a folder, beside any number of other writers.
+//! A shared vault as a folder, beside any number of other writers.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use caligo_host::RealDisk;
 use caligo_mount::{Live, Mount, Mountpoint, Reach, Source, Store};
-use caligo_remote::Settings;
 use caligo_report::Result;
 use caligo_store::Connecting;
 
@@ -16,9 +15,8 @@ use crate::vault::distant::{Lingering, OnDemand, mounted_already};
 use crate::vault::open::open_store;
 
 impl Vault {
-    pub(in crate::vault) fn mount_remote(
+    pub(in crate::vault) fn mount_shared(
         &self,
-        settings: Settings,
         mountpoint: Mountpoint,
         (is_read_only, allow_other): (bool, bool),
         on_start: impl FnOnce(&Path),
@@ -27,12 +25,9 @@ impl Vault {
             (mountpoint.path().to_owned(), self.options.progress.clone(), self.state_dir());
         let lingering = Lingering::new(user.clone());
         // A program must not lose its writes to a link that comes back.
-        let patient = Connecting {
-            give_up_after: None,
-            progress: lingering.clone(),
-            ..self.options.connecting()
-        };
-        let client = self.connect(settings, open_store(&self.location, &patient)?, lingering)?;
+        let patient =
+            Connecting { give_up_after: None, progress: lingering, ..self.options.connecting() };
+        let client = self.connect(open_store(&self.location, &patient)?, patient)?;
         let files = client.files.clone();
         if is_read_only {
             let source = Source::Following(files, Arc::new(OnDemand::default()), Reach::Shared);
@@ -55,7 +50,7 @@ impl Vault {
         };
         let live = Box::new(Live::open(store, &self.master)?);
         let mount = Mount::new(Source::Writing(live), mountpoint, allow_other, user)?;
-        let host = Host::open(&ownership, &state_dir, &self.master, &*client.engine, None)?;
+        let host = Host::open(&ownership, &state_dir, &self.master, client.engine.records(), None)?;
         host.with_mount(Seats::with_mount(), mount.handle()).serve_during(|| {
             on_start(&path);
             mount.run()

@@ -1,5 +1,7 @@
 //! `caligo status`
 
+mod cluster;
+
 use caligo_remote::HistoryCode;
 use caligo_report::{Result, count, escape, size};
 use caligo_sync::Reading;
@@ -48,6 +50,15 @@ impl Status {
                     rows,
                 )
             }
+            EngineStatus::Cluster(cluster) => {
+                let (json, rows) = cluster::about(cluster);
+                (
+                    "cluster",
+                    format!("blocks of {}", size(cluster.settings.block_size.into())),
+                    json,
+                    rows,
+                )
+            }
             EngineStatus::Split(settings) => {
                 let json = json!({ "block_size_bytes": settings.block_size, "most_stored_bytes": settings.most_stored_bytes() });
                 let rows = vec![
@@ -71,7 +82,10 @@ impl Status {
             ("Vault", format!("{} ({mode} mode)", status.location)),
             ("Capacity", format!("{}, in {blocks}", size(status.capacity))),
         ];
-        rows.extend(space_rows(&status).into_iter().chain(own_rows));
+        if !matches!(&status.engine, EngineStatus::Cluster(it) if !it.settings.holds_files()) {
+            rows.extend(space_rows(&status));
+        }
+        rows.extend(own_rows);
         rows.extend(status.warnings.iter().map(|warning| ("Warning", warning.clone())));
         let rows = rows.into_iter().map(|(label, text)| format!("{label:9} {text}\n"));
         session.report(merged(to_json(&status, mode), json), rows.collect::<String>())?;

@@ -1,28 +1,60 @@
-//! Checking and repairing a remote vault. Both read it whole, which costs far less than an access
-//! to each block.
+//! A vault in `remote` mode. Checking and repairing both read it whole, which costs far less than
+//! an access to each block.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use caligo_files::Files;
 use caligo_host::{Disk, RealDisk, Volume};
 use caligo_records::Upkeep;
-use caligo_remote::{RemoteEngine, Settings, Survey};
-use caligo_report::{Result, fail};
+use caligo_remote::{Device, RemoteEngine, Settings, Survey};
+use caligo_report::{Progress, Result, fail};
+use caligo_store::Store;
 
 use super::Vault;
-use crate::vault::check::{CheckReport, Repair, Repaired};
+use super::check::{CheckReport, Repair, Repaired};
+use super::shared::{CLIENTS, Engine, Seat};
 
+/// What a killed client costs the others, once.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// So that the small, urgent merges need not wait for the large ones.
+const WORKERS: usize = 8;
 /// Left free on the disk that takes a copy of the vault.
 const DISK_RESERVE: u64 = 256 << 20;
 
 impl Vault {
+    fn remote_device(&self, seat: &Seat, progress: Arc<dyn Progress>) -> Device {
+        Device {
+            disk: Arc::new(RealDisk),
+            state_dir: self.state_dir(),
+            cache_dir: self.home.cache_of(self.header.vault),
+            seat: seat.number(),
+            memory: self.options.memory,
+            workers: WORKERS,
+            patience: PATIENCE,
+            progress,
+        }
+    }
+
+    pub(super) fn connect_remote(
+        &self,
+        settings: Settings,
+        store: Arc<dyn Store>,
+        progress: Arc<dyn Progress>,
+    ) -> Result<Engine> {
+        let seat = Seat::take(&self.state_dir(), CLIENTS)?;
+        let engine =
+            RemoteEngine::open(store, &self.master, settings, self.remote_device(&seat, progress))?;
+        Ok(Engine::Remote { engine: engine.into(), _seat: seat })
+    }
+
     /// Runs `work` on a client that does not need the log to be whole.
     fn upkeep<T>(
         &self,
         settings: Settings,
         work: impl FnOnce(&RemoteEngine) -> Result<T>,
     ) -> Result<T> {
-        let seat = self.client_seat()?;
+        let seat = Seat::take(&self.state_dir(), CLIENTS)?;
         let device = self.remote_device(&seat, self.options.progress.clone());
         work(&RemoteEngine::unopened(self.store.clone(), &self.master, settings, device))
     }
@@ -47,28 +79,24 @@ impl Vault {
         Ok(self.files(copy))
     }
 
-    fn check_tree(&self, settings: Settings, survey: &Survey) -> Result<caligo_files::TreeReport> {
+    fn check_tree(&self, survey: &Survey) -> Result<caligo_files::TreeReport> {
         match &survey.copy {
             Some(copy) => self.files(copy.clone()).check(),
             None => {
                 self.notice("this device has no room for a copy of the vault, so each block is fetched by an access");
-                self.remote_reading(settings, Files::check)
+                self.shared_reading(Files::check)
             }
         }
     }
 
-    pub(in crate::vault) fn check_remote(&self, settings: Settings) -> Result<CheckReport> {
+    pub(super) fn check_remote(&self, settings: Settings) -> Result<CheckReport> {
         self.settled_mount();
         let survey = self.survey(settings)?;
-        let tree = self.check_tree(settings, &survey);
+        let tree = self.check_tree(&survey);
         self.check_report(survey.findings, tree)
     }
 
-    pub(in crate::vault) fn repair_remote(
-        &self,
-        settings: Settings,
-        repair: Repair,
-    ) -> Result<Repaired> {
+    pub(super) fn repair_remote(&self, settings: Settings, repair: Repair) -> Result<Repaired> {
         let mut done = Repaired { steps: self.restore_header()?, ..Repaired::default() };
         let has_written_off = self.upkeep(settings, |engine| {
             if repair.accept_rollback {
@@ -85,28 +113,15 @@ impl Vault {
         })?;
         if repair.accept_loss {
             let survey = self.survey(settings)?;
-            let report = self.check_tree(settings, &survey)?;
-            if survey.findings.is_empty()
-                && !(report.damage.is_empty() && report.problems.is_empty())
-            {
-                let writer = self.writer()?;
-                done.add_tree(writer.files.repair(writer.seat())?);
-                done.committed = writer.conclude(Ok(()))?.1;
+            let report = self.check_tree(&survey)?;
+            if survey.findings.is_empty() {
+                self.repair_shared_tree(report, &mut done)?;
             }
             // What unfinished commands have stored may have been among the losses.
             if has_written_off && survey.findings.is_empty() {
-                self.dismiss_writers(settings)?;
+                self.dismiss_writers()?;
             }
         }
         Ok(done)
-    }
-
-    /// Gives up what commands on other devices have stored and not committed, as their leases would.
-    pub(crate) fn dismiss_writers(&self, settings: Settings) -> Result<u64> {
-        let (writer, seat) = (self.remote_writer(settings)?, self.seat()?.dismissing_others());
-        let before = writer.files.space()?.unfinished;
-        let ended = writer.files.begin(Arc::new(seat)).and_then(|draft| draft.finish());
-        writer.conclude(ended)?;
-        Ok(before.saturating_sub(writer.files.space()?.unfinished))
     }
 }

@@ -1,0 +1,84 @@
+//! The newest state of each log, kept where a rollback of the storage does not reach.
+
+use std::sync::Arc;
+
+use caligo_report::{Result, error};
+use caligo_store::Store;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+/// Names one entry of a log. The empty log has the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// Entries count from one.
+    pub number: u64,
+    /// Random, so that two entries with one number differ.
+    pub id: [u8; 16],
+}
+
+impl Mark {
+    pub(crate) const LEN: usize = 24;
+
+    pub(crate) fn next(self) -> Self {
+        Self { number: self.number + 1, id: caligo_crypto::random() }
+    }
+
+    pub(crate) fn to_bytes(self) -> Vec<u8> {
+        [&self.number.to_le_bytes()[..], &self.id].concat()
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (number, id) = bytes.split_first_chunk()?;
+        Some(Self { number: u64::from_le_bytes(*number), id: id.try_into().ok()? })
+    }
+}
+
+/// Linearizable registers. One that holds something else than a mark counts as empty, which is refused too.
+pub trait Anchors: Send + Sync {
+    /// The mark under `name`.
+    fn get(&self, name: &str) -> Result<Option<Mark>>;
+
+    /// Replaces `from` by `to`, and says whether `to` is there now.
+    fn advance(&self, name: &str, from: Option<Mark>, to: Mark) -> Result<bool>;
+}
+
+/// For a cluster of one process. They show a log that was cut short, but go back with a whole backup.
+pub struct StoredAnchors(Mutex<Arc<dyn Store>>);
+
+impl StoredAnchors {
+    /// Anchors in the cluster's own storage.
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self(store.into())
+    }
+}
+
+fn read(store: &dyn Store, name: &str) -> Result<Option<Mark>> {
+    Ok(store
+        .read(&format!("anchors/{name}"), 0..Mark::LEN as u64 + 1)?
+        .and_then(|it| Mark::from_bytes(&it)))
+}
+
+impl Anchors for StoredAnchors {
+    fn get(&self, name: &str) -> Result<Option<Mark>> {
+        read(&**self.0.lock(), name)
+    }
+
+    fn advance(&self, name: &str, from: Option<Mark>, to: Mark) -> Result<bool> {
+        let store = self.0.lock();
+        match read(&**store, name)? {
+            found if found == from => store.put(&format!("anchors/{name}"), &to.to_bytes())?,
+            found => return Ok(found == Some(to)),
+        }
+        Ok(true)
+    }
+}
+
+pub const LOSS_ADVICE: &str =
+    "restore the storage, or give up what is missing with `caligo serve cluster --accept-loss`";
+
+pub fn no_anchor(what: &str) -> caligo_report::Error {
+    error!(
+        RolledBack,
+        "there is no record of how new {what} should be, so a rollback cannot be ruled out; use the etcd that this cluster had, or take the storage as it is with `caligo serve cluster --accept-loss`"
+    )
+}

@@ -1,0 +1,102 @@
+//! Serves one bin of a batch from one segment, whose slots are in no order.
+//!
+//! Only tags are compared, each with each. The slots that are wanted, and enough free ones, are
+//! swept into the segment's first rows, its *hand*. Those are sorted so that slot i faces order i.
+
+use caligo_oblivious::{Chunk, Compaction, Kernel, Mask, Rows, Sorting};
+
+use crate::row::{VERSION, has, order, same_tag};
+
+fn heads(slots: &[Chunk], width: usize) -> Vec<Chunk> {
+    slots.iter().step_by(width).copied().collect()
+}
+
+fn look_up(needles: &[Chunk], entries: &[Chunk]) -> Vec<u64> {
+    let mut found = vec![0; needles.len()];
+    Kernel::chosen().look_up(needles, entries, &mut found);
+    found
+}
+
+fn is_taken(head: &Chunk) -> Mask {
+    Mask::nonzero(head.0[VERSION])
+}
+
+/// Puts each key's version into its probe, and returns how many keys the segment has.
+pub fn probe(segment: &Rows, probes: &mut [Chunk]) -> u64 {
+    let heads = heads(segment.chunks(), segment.width());
+    let versions = look_up(probes, &heads);
+    probes.iter_mut().zip(versions).for_each(|(probe, version)| probe.0[order::PROBED] = version);
+    heads.iter().map(|head| is_taken(head).count()).sum()
+}
+
+/// Carries out orders for distinct keys, and gives each the slot that its key had before. Returns
+/// whether a new key found no free slot.
+pub fn apply(segment: &mut Rows, orders: &mut [Chunk]) -> Mask {
+    let width = segment.width();
+    let entry = |(order, number): (&[Chunk], u64)| {
+        let is_real = has(order[0].0[order::FLAGS], order::IS_REAL);
+        Chunk([order[1].0[0], order[1].0[1], is_real.keep(number), order[0].0[order::FLAGS]])
+    };
+    let wanted: Vec<_> = orders.chunks_exact(1 + width).zip(1..).map(entry).collect();
+    let hand_len = wanted.len().next_power_of_two();
+    choose_slots(segment, &wanted, hand_len).apply_few(segment, hand_len);
+
+    let hand = &mut segment.chunks_mut()[..hand_len * width];
+    Sorting::of(&mut partners(&heads(hand, width), wanted)).apply(hand);
+    let (mut before, mut overflows) = (vec![Chunk::default(); width], Mask::NO);
+    for (slot, row) in hand.chunks_exact_mut(width).zip(orders.chunks_exact_mut(1 + width)) {
+        let (Chunk(control), new) = row.split_first_mut().expect("a row has a control chunk");
+        let flags = control[order::FLAGS];
+        let is_own = has(flags, order::IS_REAL) & is_taken(&slot[0]) & same_tag(slot[0], new[0]);
+        let is_expected = Mask::equal(control[order::EXPECTED], is_own.keep(slot[0].0[VERSION]));
+        let writes = has(flags, order::PUTS) | (has(flags, order::SWAPS) & is_expected);
+        let fits = is_own | !is_taken(&slot[0]);
+        overflows |= writes & !fits;
+        before.copy_from_slice(slot);
+        (writes & fits).copy(slot, new);
+        (has(flags, order::DELETES) & is_own).clear(slot);
+        new.copy_from_slice(&before);
+        (!is_own).clear(new);
+    }
+    overflows
+}
+
+/// The slots of the wanted keys, and as many free ones as the hand has room for.
+fn choose_slots(segment: &Rows, wanted: &[Chunk], hand_len: usize) -> Compaction {
+    let heads = heads(segment.chunks(), segment.width());
+    let found = look_up(&heads, wanted);
+    let mut room = hand_len as u64 - found.iter().map(|it| Mask::nonzero(*it).count()).sum::<u64>();
+    let choose = |(head, found): (&Chunk, &u64)| {
+        let is_spare = !is_taken(head) & Mask::nonzero(room);
+        room -= is_spare.count();
+        is_spare | Mask::nonzero(*found)
+    };
+    heads.iter().zip(&found).map(choose).collect()
+}
+
+/// For each slot of the hand, the number of the order that it must face. Slots and orders that do
+/// not match are paired off, with free slots and writes first.
+fn partners(hand: &[Chunk], mut wanted: Vec<Chunk>) -> Vec<Chunk> {
+    let (matches, versions) = (look_up(hand, &wanted), look_up(&wanted, hand));
+    wanted.resize(hand.len(), Chunk::default());
+    let slots = hand.iter().zip(&matches).map(|(head, it)| (!Mask::nonzero(*it), !is_taken(head)));
+    let orders = wanted.iter().enumerate().map(|(at, Chunk([.., flags]))| {
+        let is_left = !Mask::nonzero(versions.get(at).copied().unwrap_or(0));
+        (is_left, has(*flags, order::PUTS) | has(*flags, order::SWAPS))
+    });
+    let pairs = look_up(&queue(slots), &queue(orders));
+    matches.iter().zip(pairs).map(|(matched, paired)| Chunk([matched | paired, 0, 0, 0])).collect()
+}
+
+/// Numbers those that are left from one, the urgent first, as entries that give their own number.
+fn queue(items: impl Iterator<Item = (Mask, Mask)> + Clone) -> Vec<Chunk> {
+    let mut urgent = 0;
+    let mut others: u64 =
+        items.clone().map(|(is_left, is_urgent)| (is_left & is_urgent).count()).sum();
+    let entry = |((is_left, is_urgent), number): ((Mask, Mask), u64)| {
+        urgent += (is_left & is_urgent).count();
+        others += (is_left & !is_urgent).count();
+        Chunk([is_left.keep(is_urgent.select(urgent, others)), 0, is_left.keep(number), 0])
+    };
+    items.zip(1..).map(entry).collect()
+}

@@ -1,0 +1,87 @@
+//! What nodes have in common: a store, the key that seals it, and the anchors that keep it new.
+
+use std::sync::Arc;
+
+use caligo_crypto::{NONCE_LEN, Nonce, SEAL_OVERHEAD, TAG_LEN};
+use caligo_oblivious::declassify;
+use caligo_report::{Context, Progress, Result, error};
+use caligo_store::Store;
+
+use crate::{Anchors, NodeKey};
+
+const FORMAT_VERSION: u8 = 1;
+
+/// A cluster's durable state.
+#[derive(Clone)]
+pub struct Storage {
+    /// Logs and snapshots.
+    pub store: Arc<dyn Store>,
+    /// How new they must be.
+    pub anchors: Arc<dyn Anchors>,
+    /// What seals them.
+    pub key: NodeKey,
+    /// Whether to go on from whatever verifies, when the storage is damaged or has gone back.
+    pub accepts_loss: bool,
+    /// Hears of trouble that no request is waiting for.
+    pub progress: Arc<dyn Progress>,
+}
+
+/// A blob's contents, with room around them to be sealed in place.
+pub struct Draft(Vec<u8>);
+
+/// A blob that has verified.
+pub struct Opened(Vec<u8>);
+
+impl Draft {
+    pub fn of<'a>(pieces: impl IntoIterator<Item = &'a [u8]> + Clone) -> Self {
+        let len: usize = pieces.clone().into_iter().map(<[u8]>::len).sum();
+        let mut bytes = Vec::with_capacity(1 + SEAL_OVERHEAD + len);
+        bytes.resize(1 + NONCE_LEN, 0);
+        pieces.into_iter().for_each(|piece| bytes.extend_from_slice(piece));
+        bytes.extend([0; TAG_LEN]);
+        Self(bytes)
+    }
+}
+
+impl Opened {
+    pub fn bytes(&self) -> &[u8] {
+        &self.0[1 + NONCE_LEN..self.0.len() - TAG_LEN]
+    }
+}
+
+impl Storage {
+    /// `context` and the name are bound to the blob, and not stored in it.
+    pub(crate) fn seal(&self, context: &[u8], name: &str, Draft(mut blob): Draft) -> Vec<u8> {
+        let nonce = Nonce::random();
+        blob[0] = FORMAT_VERSION;
+        blob[1..][..NONCE_LEN].copy_from_slice(&nonce.0);
+        self.key.sealing().seal_in_place(
+            nonce,
+            &[context, name.as_bytes()].concat(),
+            &mut blob[1 + NONCE_LEN..],
+        );
+        // Public: it is ciphertext.
+        declassify(&blob);
+        blob
+    }
+
+    /// `None` if there is no such blob. `longest` bounds its contents.
+    pub(crate) fn open(
+        &self,
+        context: &[u8],
+        name: &str,
+        longest: usize,
+    ) -> Result<Option<Opened>> {
+        let whole = 0..(2 + SEAL_OVERHEAD + longest) as u64;
+        let Some(mut blob) = self.store.read(name, whole).context(|| name)? else {
+            return Ok(None);
+        };
+        let damaged = || error!(Damaged, "{name} is damaged, or is from a newer Caligo");
+        let (start, sealed) =
+            blob.split_first_chunk_mut::<{ 1 + NONCE_LEN }>().ok_or_else(damaged)?;
+        let [FORMAT_VERSION, nonce @ ..] = *start else { return Err(damaged()) };
+        let place = [context, name.as_bytes()].concat();
+        self.key.sealing().open_in_place(Nonce(nonce), &place, sealed).map_err(|_| damaged())?;
+        Ok(Some(Opened(blob)))
+    }
+}

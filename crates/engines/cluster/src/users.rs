@@ -1,0 +1,198 @@
+//! Who may connect besides the operator. The list is one sealed blob, which its anchor names.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use caligo_crypto::{checksum, hex};
+use caligo_report::{Error, Result, error, fail};
+use caligo_wire::Credential;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::Storage;
+use crate::anchors::{LOSS_ADVICE, Mark, no_anchor};
+use crate::protocol::{decode, encode};
+use crate::storage::Draft;
+
+pub const ANCHOR: &str = "users";
+const MAX_USERS: usize = 10_000;
+const MAX_NAME_LEN: usize = 64;
+const MAX_LIST_LEN: usize = 2 << 20;
+
+/// What a user may do to a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rights {
+    /// Fetch its value.
+    pub read: bool,
+    /// Set and delete it, and so learn whether it exists.
+    pub write: bool,
+}
+
+/// Someone whose requests are checked against rules.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    /// For `AUTH`, and for the operator.
+    pub name: String,
+    /// What holds for a key without a rule.
+    pub rights: Rights,
+    /// Random, so that no later user inherits its rules.
+    pub(crate) number: u64,
+    fingerprint: [u8; 32],
+}
+
+const SPELLINGS: [(&str, bool, bool); 4] = [
+    ("none", false, false),
+    ("read", true, false),
+    ("write", false, true),
+    ("read-write", true, true),
+];
+
+impl FromStr for Rights {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let found = SPELLINGS.into_iter().find(|(name, ..)| text.trim().eq_ignore_ascii_case(name));
+        found
+            .map(|(_, read, write)| Self { read, write })
+            .ok_or_else(|| error!(Invalid, "rights are none, read, write or read-write"))
+    }
+}
+
+impl fmt::Display for Rights {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(SPELLINGS[usize::from(self.read) + 2 * usize::from(self.write)].0)
+    }
+}
+
+pub fn fingerprint(credential: &Credential) -> [u8; 32] {
+    checksum(&[&b"caligo 1 cluster user"[..], credential].concat())
+}
+
+pub fn no_such_user(name: &str) -> Error {
+    error!(NotFound, "there is no user {name:?}; `caligo user list` shows who there is")
+}
+
+fn blob_name(mark: Mark) -> String {
+    format!("{ANCHOR}/{:020}-{}", mark.number, hex(&mark.id))
+}
+
+pub struct Users {
+    storage: Storage,
+    known: Mutex<(Mark, Arc<[User]>)>,
+}
+
+impl Users {
+    pub fn new(storage: Storage) -> Self {
+        Self { storage, known: Mutex::default() }
+    }
+
+    fn read(&self, mark: Mark) -> Result<Arc<[User]>> {
+        let name = blob_name(mark);
+        if mark.number == 0 {
+            return Ok(Arc::default());
+        }
+        match self.storage.open(&[], &name, MAX_LIST_LEN)? {
+            Some(opened) => Ok(decode(opened.bytes())?.0),
+            None if self.storage.anchors.get(ANCHOR)? != Some(mark) => {
+                fail!(NotNow, "the list of users has just changed")
+            }
+            None => fail!(RolledBack, "the list of users, {name}, is missing; {LOSS_ADVICE}"),
+        }
+    }
+
+    /// The anchor is asked every time, so a removal holds on every balancer at once.
+    fn newest(&self) -> Result<(Mark, Arc<[User]>)> {
+        let mark =
+            self.storage.anchors.get(ANCHOR)?.ok_or_else(|| no_anchor("the list of users"))?;
+        let mut known = self.known.lock();
+        if known.0 != mark {
+            *known = (mark, self.read(mark)?);
+        }
+        Ok(known.clone())
+    }
+
+    pub fn list(&self) -> Result<Arc<[User]>> {
+        self.newest().map(|(_, users)| users)
+    }
+
+    pub fn find(&self, credential: &Credential) -> Result<Option<User>> {
+        let wanted = fingerprint(credential);
+        Ok(self.list()?.iter().find(|user| user.fingerprint == wanted).cloned())
+    }
+
+    fn change(&self, change: impl Fn(&mut Vec<User>) -> Result<()>) -> Result<()> {
+        loop {
+            let (mark, users) = self.newest()?;
+            let (mut users, next) = (users.to_vec(), mark.next());
+            change(&mut users)?;
+            let (store, name) = (&self.storage.store, blob_name(next));
+            store.put(&name, &self.storage.seal(&[], &name, Draft::of([&encode(&users)[..]])))?;
+            // If it seems to have lost, it may yet have won and been built upon. Either way its blob is not the newest.
+            let has_won = self.storage.anchors.advance(ANCHOR, Some(mark), next)?;
+            let _ = store.delete(&if has_won { blob_name(mark) } else { name });
+            if has_won {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn add(&self, name: &str, rights: Rights, fingerprint: [u8; 32]) -> Result<()> {
+        let is_plain = name.chars().all(|it| it.is_alphanumeric() || "-_.@".contains(it));
+        if !is_plain || !(1..=MAX_NAME_LEN).contains(&name.len()) || name == "default" {
+            fail!(
+                Invalid,
+                "a user's name has 1 to {MAX_NAME_LEN} bytes of letters, digits and -_.@, and is not \"default\""
+            );
+        }
+        self.change(|users| {
+            match users.iter().find(|user| user.name == name) {
+                Some(user) if user.fingerprint == fingerprint => return Ok(()),
+                Some(_) => fail!(Exists, "there is a user {name:?} already"),
+                None if users.len() == MAX_USERS => {
+                    fail!(Full, "a cluster has at most {MAX_USERS} users")
+                }
+                None => {}
+            }
+            let number = u64::from_le_bytes(caligo_crypto::random()) >> 2 | 1 << 62;
+            users.push(User { name: name.into(), rights, number, fingerprint });
+            Ok(())
+        })
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        self.change(|users| {
+            let at = users.iter().position(|user| user.name == name);
+            at.map(|at| drop(users.remove(at))).ok_or_else(|| no_such_user(name))
+        })
+    }
+
+    /// If the list that the anchor names is gone, takes the newest that verifies, or else an empty one.
+    pub fn accept_loss(&self) -> Result<()> {
+        let anchor = self.storage.anchors.get(ANCHOR)?;
+        let is_lost = |error: &Error| {
+            matches!(
+                error.kind(),
+                caligo_report::ErrorKind::Damaged | caligo_report::ErrorKind::RolledBack
+            )
+        };
+        match self.newest() {
+            Err(error) if is_lost(&error) => {}
+            sound => return sound.map(drop),
+        }
+        let mark_of = |name: &str| {
+            let (number, id) = name.strip_prefix(ANCHOR)?.strip_prefix('/')?.split_once('-')?;
+            Some(Mark {
+                number: number.parse().ok()?,
+                id: data_encoding::HEXLOWER.decode(id.as_bytes()).ok()?.try_into().ok()?,
+            })
+        };
+        let blobs = self.storage.store.list(ANCHOR)?;
+        let mut marks = blobs.iter().rev().filter_map(|blob| mark_of(&blob.name));
+        let mark = marks.find(|mark| self.read(*mark).is_ok()).unwrap_or_default();
+        self.storage
+            .progress
+            .notice("the list of users may have gone back; look at `caligo user list`");
+        self.storage.anchors.advance(ANCHOR, anchor, mark).map(drop)
+    }
+}
