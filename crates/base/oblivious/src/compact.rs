@@ -41,10 +41,14 @@ impl Compaction {
 
     /// Like [`apply`](Self::apply), in one sweep that stays in the cache, if no more than `most`
     /// rows are marked. That is a power of two which divides the number of rows.
-    pub fn apply_few(&self, rows: &mut Rows, most: usize) {
-        assert!(most.is_power_of_two() && rows.len().is_multiple_of(most));
-        let network = self.network(rows, false);
-        let mut blocks = rows.chunks_mut().chunks_exact_mut(most * network.width);
+    pub fn apply_few(&self, rows: &mut [Chunk], most: usize) {
+        let len = self.ranks.len() - 1;
+        assert!(
+            most.is_power_of_two() && len.is_multiple_of(most) && rows.len().is_multiple_of(len)
+        );
+        let network =
+            Network { kernel: Kernel::chosen(), width: rows.len() / len, is_backwards: false };
+        let mut blocks = rows.chunks_exact_mut(most * network.width);
         let Some(front) = blocks.next() else { return };
         network.butterfly(front, &self.ranks[..most], 0);
         for (block, start) in blocks.zip((most..).step_by(most)) {
@@ -104,21 +108,15 @@ impl Network {
             return;
         }
         // Of the ranks that may stand in a column, the left half has the last before the middle.
-        let choice = |level: u32, start: usize, row: usize| {
-            let before_middle = ranks[start + (1 << level)].wrapping_sub(shift + 1);
-            Mask::from_bit((before_middle.wrapping_sub(row as u32) >> level).into())
+        let choice = |level: u32, row: usize| {
+            let (middle, column) = ((row >> level | 1) << level, row & !(usize::MAX << level));
+            Mask::from_bit((ranks[middle].wrapping_sub(shift + 1 + column as u32) >> level).into())
         };
         if chunks < PARALLEL_CHUNKS {
-            for step in 0..len.ilog2() {
-                let level = if self.is_backwards { len.ilog2() - 1 - step } else { step };
-                self.kernel.swap_level(rows, (self.width, 1 << level), |start, row| {
-                    choice(level, start, row)
-                });
-            }
-            return;
+            return self.kernel.swap_levels(rows, self.width, !self.is_backwards, choice);
         }
         let (left, right) = rows.split_at_mut(chunks / 2);
-        let last_level = |row| choice(len.ilog2() - 1, 0, row);
+        let last_level = |row| choice(len.ilog2() - 1, row);
         if self.is_backwards {
             self.kernel.swap_rows((left, right), self.width, last_level);
         }

@@ -6,6 +6,7 @@
 mod compact;
 mod kernel;
 mod mask;
+mod memory;
 mod rows;
 mod sort;
 mod taint;
@@ -13,6 +14,7 @@ mod taint;
 pub use compact::Compaction;
 pub use kernel::Kernel;
 pub use mask::Mask;
+pub use memory::Ahead;
 pub use rows::{CHUNK_LEN, Chunk, Rows};
 pub use sort::Sorting;
 pub use taint::{classify, declassify};

@@ -27,6 +27,15 @@ impl Rows {
         Self { chunks: vec![Chunk::default(); len * width], width }
     }
 
+    /// Like [`zeroed`](Self::zeroed), for rows that are swept again and again. `None` if there is no memory for them.
+    pub fn zeroed_for_sweeping(len: usize, width: usize) -> Option<Self> {
+        let mut rows = Self::zeroed(0, width);
+        rows.chunks.try_reserve_exact(len * width).ok()?;
+        crate::memory::ask_for_huge_pages(rows.chunks.spare_capacity_mut());
+        rows.resize(len);
+        Some(rows)
+    }
+
     /// `None` unless the bytes are whole rows.
     pub fn from_bytes(bytes: &[u8], width: usize) -> Option<Self> {
         bytes.len().is_multiple_of(width * CHUNK_LEN).then(|| {

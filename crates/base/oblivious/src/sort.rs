@@ -141,13 +141,9 @@ impl Replay {
         }
         let choice = |row: usize, level: u32| Mask::from_bit((choices[row] >> level).into());
         if len.is_power_of_two() && chunks < PARALLEL_CHUNKS {
-            for step in 0..len.ilog2() {
-                let level = if self.is_backwards { step } else { len.ilog2() - 1 - step };
-                self.kernel.swap_level(rows, (self.width, 1 << level), |start, row| {
-                    choice(start + row, level)
-                });
-            }
-            return;
+            return self
+                .kernel
+                .swap_levels(rows, self.width, self.is_backwards, |level, row| choice(row, level));
         }
         let (level, half) = (level(len), 1 << level(len));
         let (left, right) = rows.split_at_mut(half * self.width);

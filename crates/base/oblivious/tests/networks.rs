@@ -69,7 +69,9 @@ fn a_few_marked_rows_come_first_wherever_they_are() {
         let len = most * dice.random_range(1..9);
         let (mut marks, start) = (vec![false; len], dice.random_range(0..len));
         (0..most).for_each(|_| marks[dice.random_range(start..len)] = true);
-        assert_compacts(&mut random_rows(len, 3), &marks, |it, rows| it.apply_few(rows, most));
+        assert_compacts(&mut random_rows(len, 3), &marks, |it, rows| {
+            it.apply_few(rows.chunks_mut(), most)
+        });
     }
 }
 
@@ -80,8 +82,7 @@ fn a_look_up_needs_both_words_of_the_key() {
         (0..150).map(|at| Chunk([at / 3, (at / 3 + at % 3) << 32, 9, 9])).collect();
     let expected = |at: u64| if at.is_multiple_of(3) && at > 0 { at / 3 + 100 } else { 0 };
     for kernel in Kernel::available() {
-        let mut found = vec![1; needles.len()];
-        kernel.look_up(&needles, &entries, &mut found);
+        let found = kernel.look_up(&needles, &entries);
         assert_eq!(found, Vec::from_iter((0..150).map(expected)), "{}", kernel.name());
     }
 }

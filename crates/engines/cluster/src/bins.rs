@@ -30,8 +30,7 @@ impl Bins {
         };
         let tallies: Vec<_> = (0..rows.len()).map(tally).collect();
         let numbers: Vec<_> = (0..bins as u64).map(|bin| Chunk([bin, 0, 0, 0])).collect();
-        let mut counts = vec![0; bins];
-        Kernel::chosen().look_up(&numbers, &tallies, &mut counts);
+        let counts = Kernel::chosen().look_up(&numbers, &tallies);
 
         let overflows =
             counts.iter().fold(Mask::NO, |any, count| any | Mask::less(size as u64, *count));

@@ -11,10 +11,10 @@ use bytemuck::cast;
 
 use super::avx2;
 use super::loops::shared_loops;
-use crate::{Chunk, Mask};
+use crate::{Ahead, Chunk, Mask};
 
 const VECTORS: usize = 4;
-const LANES: usize = 8;
+const GROUP: usize = 8 * VECTORS;
 
 shared_loops!(#[target_feature(enable = "avx2,avx512f")]);
 
@@ -26,35 +26,61 @@ fn spread(word: u64) -> __m512i {
 
 #[inline]
 #[target_feature(enable = "avx2,avx512f")]
+fn exchange(mask: __m512i, one: __m512i, other: __m512i) -> (__m512i, __m512i) {
+    let difference = _mm512_and_si512(mask, _mm512_xor_si512(one, other));
+    (_mm512_xor_si512(one, difference), _mm512_xor_si512(other, difference))
+}
+
+#[inline]
+#[target_feature(enable = "avx2,avx512f")]
 fn swap(mask: Mask, left: &mut [Chunk], right: &mut [Chunk]) {
     let ((left, odd_left), (right, odd_right)) =
         (left.as_chunks_mut::<2>(), right.as_chunks_mut::<2>());
     let wide = spread(mask.keep(u64::MAX));
     for (left, right) in left.iter_mut().zip(right) {
-        let (one, other) = (cast(*left), cast(*right));
-        let difference = _mm512_and_si512(wide, _mm512_xor_si512(one, other));
-        *left = cast(_mm512_xor_si512(one, difference));
-        *right = cast(_mm512_xor_si512(other, difference));
+        let (one, other) = exchange(wide, cast(*left), cast(*right));
+        (*left, *right) = (cast(one), cast(other));
     }
     avx2::swap(mask, odd_left, odd_right);
 }
 
+#[inline]
+#[target_feature(enable = "avx2,avx512f")]
+fn swap_four(masks: [Mask; 4], [a, b, c, d]: [&mut [Chunk]; 4]) {
+    let ((a, odd_a), (b, odd_b)) = (a.as_chunks_mut::<2>(), b.as_chunks_mut::<2>());
+    let ((c, odd_c), (d, odd_d)) = (c.as_chunks_mut::<2>(), d.as_chunks_mut::<2>());
+    let [ab, cd, ac, bd] = [
+        spread(masks[0].keep(u64::MAX)),
+        spread(masks[1].keep(u64::MAX)),
+        spread(masks[2].keep(u64::MAX)),
+        spread(masks[3].keep(u64::MAX)),
+    ];
+    for (((a, b), c), d) in a.iter_mut().zip(b).zip(c).zip(d) {
+        let ((first, second), (third, fourth)) =
+            (exchange(ab, cast(*a), cast(*b)), exchange(cd, cast(*c), cast(*d)));
+        let ((first, third), (second, fourth)) =
+            (exchange(ac, first, third), exchange(bd, second, fourth));
+        (*a, *b, *c, *d) = (cast(first), cast(second), cast(third), cast(fourth));
+    }
+    avx2::swap_four(masks, [odd_a, odd_b, odd_c, odd_d]);
+}
+
+#[inline]
 #[target_feature(enable = "avx2,avx512f")]
 pub fn copy(mask: Mask, to: &mut [Chunk], from: &[Chunk]) {
     let ((to, odd_to), (from, odd_from)) = (to.as_chunks_mut::<2>(), from.as_chunks::<2>());
     let wide = spread(mask.keep(u64::MAX));
     for (to, from) in to.iter_mut().zip(from) {
-        let difference = _mm512_and_si512(wide, _mm512_xor_si512(cast(*to), cast(*from)));
-        *to = cast(_mm512_xor_si512(cast(*to), difference));
+        *to = cast(exchange(wide, cast(*to), cast(*from)).0);
     }
     avx2::copy(mask, odd_to, odd_from);
 }
 
 #[inline]
 #[target_feature(enable = "avx2,avx512f")]
-fn look_up_group(needles: &[Chunk; VECTORS * LANES], entries: &[Chunk]) -> [u64; VECTORS * LANES] {
-    let column = |word: usize| -> [__m512i; VECTORS] { cast(needles.map(|needle| needle.0[word])) };
-    let (lows, highs, mut found) = (column(0), column(1), [_mm512_setzero_si512(); VECTORS]);
+fn look_up_group(keys: [[u64; GROUP]; 2], entries: &[Chunk]) -> [u64; GROUP] {
+    let [lows, highs]: [[__m512i; VECTORS]; 2] = cast(keys);
+    let mut found = [_mm512_setzero_si512(); VECTORS];
     let one = spread(crate::taint::opaque(1));
     for Chunk([low, high, value, _]) in entries {
         let (low, high, value) = (spread(*low), spread(*high), spread(*value));

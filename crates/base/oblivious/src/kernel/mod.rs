@@ -14,7 +14,7 @@ mod trial;
 
 use std::sync::LazyLock;
 
-use crate::{Chunk, Mask};
+use crate::{Ahead, Chunk, Mask};
 
 /// A set of loops that this processor can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,9 +82,22 @@ impl Kernel {
 
     /// For each needle, the third word of the entry that has the same first two, or zero if none
     /// has. If several have, their words are joined by "or". Every pair is compared.
-    pub fn look_up(self, needles: &[Chunk], entries: &[Chunk], found: &mut [u64]) {
+    pub fn look_up(self, needles: &[Chunk], entries: &[Chunk]) -> Vec<u64> {
+        let mut found = vec![0; needles.len()];
+        self.look_up_more(needles, entries, &mut found, Ahead::default());
+        found
+    }
+
+    /// Joins what [`look_up`](Self::look_up) finds to `found`.
+    pub fn look_up_more(
+        self,
+        needles: &[Chunk],
+        entries: &[Chunk],
+        found: &mut [u64],
+        ahead: Ahead<'_>,
+    ) {
         assert_eq!(needles.len(), found.len());
-        dispatch!(self, look_up(needles, entries, found));
+        dispatch!(self, look_up(needles, entries, found, ahead));
     }
 
     #[inline]
@@ -104,14 +117,16 @@ impl Kernel {
         dispatch!(self, swap_rows(left, right, width, choice));
     }
 
-    /// In each group of `2 * half` rows, swaps row i with row `half + i` if `choice(start, i)`.
+    /// For each level of a power of two of rows, swaps row i with row i + 2^level if
+    /// `choice(level, i)`, for every i that lacks that bit.
     #[inline]
-    pub(crate) fn swap_level(
+    pub(crate) fn swap_levels(
         self,
         rows: &mut [Chunk],
-        (width, half): (usize, usize),
-        choice: impl Fn(usize, usize) -> Mask,
+        width: usize,
+        is_rising: bool,
+        choice: impl Fn(u32, usize) -> Mask,
     ) {
-        dispatch!(self, swap_level(rows, width, half, choice));
+        dispatch!(self, swap_levels(rows, width, is_rising, choice));
     }
 }

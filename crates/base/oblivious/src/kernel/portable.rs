@@ -1,7 +1,9 @@
 //! The kernel for any processor, and the twin that the others are compared with.
 
 use super::loops::shared_loops;
-use crate::{Chunk, Mask};
+use crate::{Ahead, Chunk, Mask};
+
+const GROUP: usize = 2;
 
 shared_loops!();
 
@@ -21,12 +23,21 @@ pub fn copy(mask: Mask, to: &mut [Chunk], from: &[Chunk]) {
     }
 }
 
+/// Swaps a with b and c with d, and then a with c and b with d.
 #[inline]
-fn look_up_group(needles: &[Chunk; 2], entries: &[Chunk]) -> [u64; 2] {
-    let mut found = [0; 2];
+fn swap_four(masks: [Mask; 4], [a, b, c, d]: [&mut [Chunk]; 4]) {
+    swap(masks[0], a, b);
+    swap(masks[1], c, d);
+    swap(masks[2], a, c);
+    swap(masks[3], b, d);
+}
+
+#[inline]
+fn look_up_group([lows, highs]: [[u64; GROUP]; 2], entries: &[Chunk]) -> [u64; GROUP] {
+    let mut found = [0; GROUP];
     for Chunk([low, high, value, _]) in entries {
-        for (Chunk(needle), found) in needles.iter().zip(&mut found) {
-            *found |= (!Mask::nonzero((needle[0] ^ low) | (needle[1] ^ high))).keep(*value);
+        for at in 0..GROUP {
+            found[at] |= (!Mask::nonzero((lows[at] ^ low) | (highs[at] ^ high))).keep(*value);
         }
     }
     found

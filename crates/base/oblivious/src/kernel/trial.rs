@@ -21,14 +21,15 @@ fn results(kernel: Kernel) -> Vec<Chunk> {
     for width in 1..=9 {
         let (mut left, mut right) = (sample(ROWS * width, 1), sample(ROWS * width, 1000));
         kernel.swap_rows((&mut left, &mut right), width, choice);
-        for half in [1, 2, 4] {
-            kernel.swap_level(&mut left, (width, half), |start, row| choice(start + row));
+        for (levels, is_rising) in [(5, true), (6, false)] {
+            kernel.swap_levels(&mut left[..width << levels], width, is_rising, |level, row| {
+                choice(level as usize + row)
+            });
         }
         for (row, (to, from)) in right.chunks_mut(width).zip(left.chunks(width)).enumerate() {
             kernel.copy(choice(row + 1), to, from);
         }
-        let mut found = vec![0; 8 * width + 1];
-        kernel.look_up(&left[..found.len()], &right[..2 * width], &mut found);
+        let found = kernel.look_up(&left[..8 * width + 1], &right[..2 * width]);
         results
             .extend([left, right, found.iter().map(|word| Chunk([*word; 4])).collect()].concat());
     }

@@ -84,9 +84,9 @@ impl Archive {
         Ok(Some((head, orders)))
     }
 
-    /// A copy, so that the segments may change while it is sealed and stored.
-    pub fn draft_part(mark: Mark, segments: &[Rows]) -> Draft {
-        Draft::of(std::iter::once(&mark.to_bytes()[..]).chain(segments.iter().map(Rows::bytes)))
+    /// A copy, so that the slots may change while it is sealed and stored.
+    pub fn draft_part(mark: Mark, slots: &[u8]) -> Draft {
+        Draft::of([&mark.to_bytes()[..], slots])
     }
 
     pub fn write_part(&self, part: usize, epoch: u64, draft: Draft) -> Result<()> {
@@ -95,8 +95,8 @@ impl Archive {
         self.storage.store.put(&name, &blob).context(|| &name)
     }
 
-    /// Verifies a part, fills as many `segments` as are given, and returns the part's mark.
-    pub fn read_part(&self, part: usize, epoch: u64, segments: &mut [Rows]) -> Result<Mark> {
+    /// Verifies a part, copies its slots if there is a place for them, and returns the part's mark.
+    pub fn read_part(&self, part: usize, epoch: u64, into: Option<&mut [u8]>) -> Result<Mark> {
         let (name, len) = (self.part_name(part, epoch), self.shape.segment_len());
         let opened = self.storage.open(
             &self.shape.vault,
@@ -105,9 +105,9 @@ impl Archive {
         )?;
         let opened = opened.ok_or_else(|| error!(Damaged, "{name} is missing"))?;
         let (mark, slots) = opened.bytes().split_at(Mark::LEN);
-        for (segment, bytes) in segments.iter_mut().zip(slots.chunks_exact(len)) {
-            segment.bytes_mut().copy_from_slice(bytes);
-            classify(segment.chunks());
+        if let Some(into) = into {
+            into.copy_from_slice(slots);
+            classify(into);
         }
         Ok(Mark::from_bytes(mark).expect("it has that length"))
     }

@@ -46,7 +46,7 @@ fn store_entry(archive: &Archive, number: u64, blob: &[u8]) -> Result<bool> {
 
 impl Loaded {
     pub fn load(archive: Archive) -> Result<Self> {
-        let mut table = Table::empty(archive.shape);
+        let mut table = Table::empty(archive.shape)?;
         let found = recover(&archive, Some(&mut table))?;
         if let Some(first) = found.findings.first().filter(|_| !archive.storage.accepts_loss) {
             let advice =

@@ -69,8 +69,8 @@ fn read_parts(
     // Newest first. An older one serves if the log still reaches back to it.
     for &(part, epoch) in listing.parts.iter().rev() {
         if found.part_epochs[part] == 0 {
-            let segments = table.as_mut().map(|it| it.part_mut(part)).unwrap_or_default();
-            if let Some(mark) = found.note(archive.read_part(part, epoch, segments))? {
+            let slots = table.as_mut().map(|it| it.part_mut(part));
+            if let Some(mark) = found.note(archive.read_part(part, epoch, slots))? {
                 found.part_epochs[part] = epoch;
                 marks.push(mark);
             }

@@ -3,18 +3,32 @@
 //! Only tags are compared, each with each. The slots that are wanted, and enough free ones, are
 //! swept into the segment's first rows, its *hand*. Those are sorted so that slot i faces order i.
 
-use caligo_oblivious::{Chunk, Compaction, Kernel, Mask, Rows, Sorting};
+use caligo_oblivious::{Ahead, Chunk, Compaction, Kernel, Mask, Sorting};
 
 use crate::row::{VERSION, has, order, same_tag};
+
+/// So many slots are compared while the next are fetched.
+const TILE: usize = 256;
+/// In rows up to this width, fetching the heads fetches most of the rest anyway.
+const NARROW: usize = 16;
 
 fn heads(slots: &[Chunk], width: usize) -> Vec<Chunk> {
     slots.iter().step_by(width).copied().collect()
 }
 
 fn look_up(needles: &[Chunk], entries: &[Chunk]) -> Vec<u64> {
-    let mut found = vec![0; needles.len()];
-    Kernel::chosen().look_up(needles, entries, &mut found);
-    found
+    Kernel::chosen().look_up(needles, entries)
+}
+
+/// The heads of each tile, and one chunk in `step` of the tile after it.
+fn tiles(
+    segment: &[Chunk],
+    width: usize,
+    step: usize,
+) -> impl Iterator<Item = (Vec<Chunk>, Ahead<'_>)> {
+    let tiles = segment.chunks(TILE * width);
+    let following = tiles.clone().skip(1).chain([&[][..]]);
+    tiles.zip(following).map(move |(tile, chunks)| (heads(tile, width), Ahead { chunks, step }))
 }
 
 fn is_taken(head: &Chunk) -> Mask {
@@ -22,27 +36,28 @@ fn is_taken(head: &Chunk) -> Mask {
 }
 
 /// Puts each key's version into its probe, and returns how many keys the segment has.
-pub fn probe(segment: &Rows, probes: &mut [Chunk]) -> u64 {
-    let heads = heads(segment.chunks(), segment.width());
-    let versions = look_up(probes, &heads);
+pub fn probe(segment: &[Chunk], width: usize, probes: &mut [Chunk]) -> u64 {
+    let (mut versions, mut keys) = (vec![0; probes.len()], 0);
+    for (heads, ahead) in tiles(segment, width, width) {
+        Kernel::chosen().look_up_more(probes, &heads, &mut versions, ahead);
+        keys += heads.iter().map(|head| is_taken(head).count()).sum::<u64>();
+    }
     probes.iter_mut().zip(versions).for_each(|(probe, version)| probe.0[order::PROBED] = version);
-    heads.iter().map(|head| is_taken(head).count()).sum()
+    keys
 }
 
 /// Carries out orders for distinct keys, and gives each the slot that its key had before. Returns
 /// whether a new key found no free slot.
-pub fn apply(segment: &mut Rows, orders: &mut [Chunk]) -> Mask {
-    let width = segment.width();
+pub fn apply(segment: &mut [Chunk], width: usize, orders: &mut [Chunk]) -> Mask {
     let entry = |(order, number): (&[Chunk], u64)| {
         let is_real = has(order[0].0[order::FLAGS], order::IS_REAL);
         Chunk([order[1].0[0], order[1].0[1], is_real.keep(number), order[0].0[order::FLAGS]])
     };
     let wanted: Vec<_> = orders.chunks_exact(1 + width).zip(1..).map(entry).collect();
-    let hand_len = wanted.len().next_power_of_two();
-    choose_slots(segment, &wanted, hand_len).apply_few(segment, hand_len);
+    choose_slots(segment, width, &wanted).apply_few(segment, wanted.len().next_power_of_two());
 
-    let hand = &mut segment.chunks_mut()[..hand_len * width];
-    Sorting::of(&mut partners(&heads(hand, width), wanted)).apply(hand);
+    let hand = &mut segment[..wanted.len() * width];
+    Sorting::of(&mut partners(&heads(hand, width), &wanted)).apply(hand);
     let (mut before, mut overflows) = (vec![Chunk::default(); width], Mask::NO);
     for (slot, row) in hand.chunks_exact_mut(width).zip(orders.chunks_exact_mut(1 + width)) {
         let (Chunk(control), new) = row.split_first_mut().expect("a row has a control chunk");
@@ -61,28 +76,33 @@ pub fn apply(segment: &mut Rows, orders: &mut [Chunk]) -> Mask {
     overflows
 }
 
-/// The slots of the wanted keys, and as many free ones as the hand has room for.
-fn choose_slots(segment: &Rows, wanted: &[Chunk], hand_len: usize) -> Compaction {
-    let heads = heads(segment.chunks(), segment.width());
-    let found = look_up(&heads, wanted);
-    let mut room = hand_len as u64 - found.iter().map(|it| Mask::nonzero(*it).count()).sum::<u64>();
-    let choose = |(head, found): (&Chunk, &u64)| {
-        let is_spare = !is_taken(head) & Mask::nonzero(room);
+/// The slots of the wanted keys, and a free one for each other order, as far as there are any.
+fn choose_slots(segment: &[Chunk], width: usize, wanted: &[Chunk]) -> Compaction {
+    let (mut found, mut taken) =
+        (vec![0; segment.len() / width], Vec::with_capacity(segment.len() / width));
+    for ((heads, ahead), found) in
+        tiles(segment, width, if width <= NARROW { 2 } else { width }).zip(found.chunks_mut(TILE))
+    {
+        Kernel::chosen().look_up_more(&heads, wanted, found, ahead);
+        taken.extend(heads.iter().map(is_taken));
+    }
+    let mut room =
+        wanted.len() as u64 - found.iter().map(|it| Mask::nonzero(*it).count()).sum::<u64>();
+    let choose = |(is_taken, found): (Mask, u64)| {
+        let is_spare = !is_taken & Mask::nonzero(room);
         room -= is_spare.count();
-        is_spare | Mask::nonzero(*found)
+        is_spare | Mask::nonzero(found)
     };
-    heads.iter().zip(&found).map(choose).collect()
+    taken.into_iter().zip(found).map(choose).collect()
 }
 
 /// For each slot of the hand, the number of the order that it must face. Slots and orders that do
 /// not match are paired off, with free slots and writes first.
-fn partners(hand: &[Chunk], mut wanted: Vec<Chunk>) -> Vec<Chunk> {
-    let (matches, versions) = (look_up(hand, &wanted), look_up(&wanted, hand));
-    wanted.resize(hand.len(), Chunk::default());
+fn partners(hand: &[Chunk], wanted: &[Chunk]) -> Vec<Chunk> {
+    let (matches, versions) = (look_up(hand, wanted), look_up(wanted, hand));
     let slots = hand.iter().zip(&matches).map(|(head, it)| (!Mask::nonzero(*it), !is_taken(head)));
-    let orders = wanted.iter().enumerate().map(|(at, Chunk([.., flags]))| {
-        let is_left = !Mask::nonzero(versions.get(at).copied().unwrap_or(0));
-        (is_left, has(*flags, order::PUTS) | has(*flags, order::SWAPS))
+    let orders = wanted.iter().zip(&versions).map(|(Chunk([.., flags]), version)| {
+        (!Mask::nonzero(*version), has(*flags, order::PUTS) | has(*flags, order::SWAPS))
     });
     let pairs = look_up(&queue(slots), &queue(orders));
     matches.iter().zip(pairs).map(|(matched, paired)| Chunk([matched | paired, 0, 0, 0])).collect()

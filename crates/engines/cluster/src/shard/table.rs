@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use caligo_oblivious::{Chunk, Mask, Rows};
-use caligo_report::Result;
+use caligo_report::{Result, error, size};
 use rayon::prelude::*;
 
 use super::segment;
@@ -13,44 +13,59 @@ use crate::row::{divide, has, order};
 
 pub struct Table {
     shape: Shape,
-    segments: Vec<Rows>,
+    slots: Rows,
 }
 
 impl Table {
-    pub fn empty(shape: Shape) -> Self {
-        let segment = |_| Rows::zeroed(shape.segment_slots, shape.settings.slot_width());
-        Self { shape, segments: (0..shape.segments).into_par_iter().map(segment).collect() }
+    pub fn empty(shape: Shape) -> Result<Self> {
+        let slots = Rows::zeroed_for_sweeping(
+            shape.segments * shape.segment_slots,
+            shape.settings.slot_width(),
+        );
+        let no_memory = || {
+            error!(TooLarge, "this node has no memory for a shard of {}", size(shape.shard_bytes()))
+        };
+        Ok(Self { shape, slots: slots.ok_or_else(no_memory)? })
+    }
+
+    fn segment_chunks(&self) -> usize {
+        self.shape.segment_slots * self.slots.width()
     }
 
     fn range_of(&self, part: usize) -> Range<usize> {
-        let len = self.shape.part_segments();
-        part * len..self.segments.len().min((part + 1) * len)
+        let len = self.shape.part_segments() * self.shape.segment_len();
+        part * len..self.slots.bytes().len().min((part + 1) * len)
     }
 
-    pub fn part(&self, part: usize) -> &[Rows] {
-        &self.segments[self.range_of(part)]
+    pub fn part(&self, part: usize) -> &[u8] {
+        &self.slots.bytes()[self.range_of(part)]
     }
 
-    pub fn part_mut(&mut self, part: usize) -> &mut [Rows] {
+    pub fn part_mut(&mut self, part: usize) -> &mut [u8] {
         let range = self.range_of(part);
-        &mut self.segments[range]
+        &mut self.slots.bytes_mut()[range]
     }
 
     /// The batch is as a balancer makes it: distinct keys in the order of their places, then dummies.
     pub fn bins(&self, batch: &Rows) -> Result<Bins> {
         let segment_of = |row: &[Chunk]| {
             let (_, within) = divide(row[0].0[order::PLACE], self.shape.settings.shards as usize);
-            (divide(within, self.segments.len()).0, has(row[0].0[order::FLAGS], order::IS_REAL))
+            (divide(within, self.shape.segments).0, has(row[0].0[order::FLAGS], order::IS_REAL))
         };
-        Bins::new(&Vec::from_iter(batch.iter().map(segment_of)), self.segments.len())
+        Bins::new(&Vec::from_iter(batch.iter().map(segment_of)), self.shape.segments)
     }
 
     /// Answers each probe, and adds a row with the number of keys.
     pub fn probe(&self, probes: &mut Rows) -> Result<()> {
         let bins = self.bins(probes)?;
         bins.deal(probes);
-        let work = self.segments.par_iter().zip(probes.chunks_mut().par_chunks_mut(bins.size()));
-        let keys = work.map(|(segment, bin)| segment::probe(segment, bin)).sum();
+        let work = self
+            .slots
+            .chunks()
+            .par_chunks(self.segment_chunks())
+            .zip(probes.chunks_mut().par_chunks_mut(bins.size()));
+        let keys =
+            work.map(|(segment, bin)| segment::probe(segment, self.slots.width(), bin)).sum();
         bins.collect(probes);
         probes.append(&[Chunk([keys, 0, 0, 0])]);
         Ok(())
@@ -63,15 +78,18 @@ impl Table {
         orders: &mut Rows,
         due: impl Fn(usize) -> bool + Sync,
     ) -> Mask {
-        let (shape, width) = (self.shape, orders.width());
+        let (shape, width, len) = (self.shape, orders.width(), self.segment_chunks());
         bins.deal(orders);
         let work = self
-            .segments
-            .par_iter_mut()
+            .slots
+            .chunks_mut()
+            .par_chunks_mut(len)
             .zip(orders.chunks_mut().par_chunks_mut(bins.size() * width));
-        let serve = |(_, (segment, bin)): (_, (&mut Rows, &mut [Chunk]))| {
+        let serve = |(_, (segment, bin)): (_, (&mut [Chunk], &mut [Chunk]))| {
             let hands = bin.chunks_mut(shape.largest_hand() * width);
-            hands.fold(Mask::NO, |overflows, orders| overflows | segment::apply(segment, orders))
+            hands.fold(Mask::NO, |overflows, orders| {
+                overflows | segment::apply(segment, width - 1, orders)
+            })
         };
         let work = work.enumerate().filter(|(number, _)| due(number / shape.part_segments()));
         let overflows = work.map(serve).reduce(|| Mask::NO, |one, other| one | other);
