@@ -2,7 +2,9 @@
 
 mod clock;
 mod disk;
+mod etcd;
 mod flaky;
+mod history;
 mod link;
 mod local_server;
 mod memory_records;
@@ -19,7 +21,9 @@ use rand::{Rng, SeedableRng};
 
 pub use clock::FakeClock;
 pub use disk::{Fault, SimDisk};
+pub use etcd::EtcdServer;
 pub use flaky::FlakyStore;
+pub use history::{Call, History};
 pub use link::Link;
 pub use local_server::LocalServer;
 pub use memory_records::MemoryRecords;

@@ -23,6 +23,7 @@ struct Shared {
     down: AtomicU64,
     round_trips: AtomicU64,
     is_closed: AtomicBool,
+    is_down: AtomicBool,
     sockets: Mutex<Vec<Weak<TcpStream>>>,
 }
 
@@ -34,7 +35,9 @@ impl Link {
         let own = shared.clone();
         let acceptor = thread::spawn(move || {
             for near in listener.incoming().take_while(|_| !own.is_closed.load(SeqCst)).flatten() {
-                if let Ok(far) = TcpStream::connect(server) {
+                if !own.is_down.load(SeqCst)
+                    && let Ok(far) = TcpStream::connect(server)
+                {
                     relay(&own, near.into(), far.into(), round_trip / 2);
                 }
             }
@@ -65,6 +68,14 @@ impl Link {
     /// How often the server has spoken after its client, over all connections.
     pub fn round_trips(&self) -> u64 {
         self.shared.round_trips.load(SeqCst)
+    }
+
+    /// While it is down, it breaks every connection, open or new.
+    pub fn set_down(&self, is_down: bool) {
+        self.shared.is_down.store(is_down, SeqCst);
+        if is_down {
+            self.cut();
+        }
     }
 
     /// Breaks every open connection. New ones still work.

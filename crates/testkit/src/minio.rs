@@ -75,6 +75,11 @@ impl Minio {
         variables_for(self.socket)
     }
 
+    /// The same, for a child process that reaches it through `socket`.
+    pub fn variables_via(&self, socket: SocketAddr) -> Vec<(&'static str, String)> {
+        variables_for(socket)
+    }
+
     /// The store below `prefix`, with retries.
     pub fn store(&self, prefix: &str) -> Arc<dyn Store> {
         Arc::new(Retrying::new(self.bare_store(prefix), &Connecting::default()))

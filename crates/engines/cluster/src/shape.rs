@@ -25,6 +25,8 @@ pub struct Shape {
     pub vault: VaultId,
     pub(crate) segments: usize,
     pub(crate) segment_slots: usize,
+    /// How many segments are saved in one blob.
+    pub(crate) part_segments: usize,
 }
 
 fn largest_hand(settings: &Settings) -> usize {
@@ -46,7 +48,8 @@ impl Shape {
             *(if fullest(middle) <= most { &mut segments } else { &mut too_few }) = middle;
         }
         let segment_slots = (fullest(segments) as usize).next_multiple_of(largest_hand(&settings));
-        Self { settings, vault, segments: segments as usize, segment_slots }
+        let part_segments = (PART_BYTES / (segment_slots * slot_len as usize)).max(1);
+        Self { settings, vault, segments: segments as usize, segment_slots, part_segments }
     }
 
     /// What one shard's slots take, in memory and in its snapshot.
@@ -62,12 +65,7 @@ impl Shape {
         self.segment_slots * self.settings.slot_width() * CHUNK_LEN
     }
 
-    /// How many segments are saved in one blob.
-    pub(crate) fn part_segments(&self) -> usize {
-        (PART_BYTES / self.segment_len()).max(1)
-    }
-
     pub(crate) fn parts(&self) -> usize {
-        self.segments.div_ceil(self.part_segments())
+        self.segments.div_ceil(self.part_segments)
     }
 }

@@ -21,8 +21,7 @@ use crate::row::reply;
 use crate::{Settings, User, VaultId};
 pub use connection::Connection;
 pub use memory::Memory;
-use sealing::Sealer;
-pub use sealing::{Action, KeyId, Reply, Request};
+pub use sealing::{Action, KeyId, Reply, Request, Sealer};
 
 const MESSAGES_IN_FLIGHT: usize = 16;
 const NAMED_KEY: u8 = 0;

@@ -15,7 +15,7 @@ pub struct KeyId {
 }
 
 impl KeyId {
-    pub(super) fn in_space(self, space: u64) -> Self {
+    pub(crate) fn in_space(self, space: u64) -> Self {
         Self { space, ..self }
     }
 }

@@ -101,7 +101,7 @@ impl Archive {
         let opened = self.storage.open(
             &self.shape.vault,
             &name,
-            Mark::LEN + self.shape.part_segments() * len,
+            Mark::LEN + self.shape.part_segments * len,
         )?;
         let opened = opened.ok_or_else(|| error!(Damaged, "{name} is missing"))?;
         let (mark, slots) = opened.bytes().split_at(Mark::LEN);

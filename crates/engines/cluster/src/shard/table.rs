@@ -33,7 +33,7 @@ impl Table {
     }
 
     fn range_of(&self, part: usize) -> Range<usize> {
-        let len = self.shape.part_segments() * self.shape.segment_len();
+        let len = self.shape.part_segments * self.shape.segment_len();
         part * len..self.slots.bytes().len().min((part + 1) * len)
     }
 
@@ -91,7 +91,7 @@ impl Table {
                 overflows | segment::apply(segment, width - 1, orders)
             })
         };
-        let work = work.enumerate().filter(|(number, _)| due(number / shape.part_segments()));
+        let work = work.enumerate().filter(|(number, _)| due(number / shape.part_segments));
         let overflows = work.map(serve).reduce(|| Mask::NO, |one, other| one | other);
         bins.collect(orders);
         overflows

@@ -1,1 +1,9 @@
-//! x
+//! Balancers and shards together, in one process.
+
+mod access;
+mod conformance;
+mod durability;
+mod faults;
+mod model;
+mod privacy;
+mod rig;

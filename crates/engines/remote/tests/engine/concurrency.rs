@@ -1,8 +1,8 @@
 //! Many clients at once, some of which are killed or fall asleep.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,9 +12,8 @@ use caligo_remote::{DEFAULT_MEMORY, Device, RemoteEngine};
 use caligo_report::{ErrorKind, Result};
 use caligo_store::{Event, MemoryStore, RecordingStore};
 use caligo_testkit::records_suite::{id, record, value_of};
-use caligo_testkit::{Dice, dice, seeds};
+use caligo_testkit::{Call, Dice, History, dice, seeds};
 use parking_lot::Mutex;
-use porcupine_rs::{Model, Operation, check_operations};
 use rand::RngExt;
 
 use crate::rig::{Hooked, Moment, SCANT_MEMORY, SMALL, Vault, assert_filled, device, fill};
@@ -24,62 +23,9 @@ const CLIENTS: u64 = 8;
 const KEYS: u64 = 24;
 const CALLS: u64 = 60;
 
-/// Every written value is unique, so a value stands for its version.
-#[derive(Clone, Debug)]
-enum Call {
-    Get(Option<u64>),
-    Set(Option<u64>),
-    Swap {
-        expected: Option<u64>,
-        new: u64,
-        won: bool,
-    },
-    /// One that failed. It may have counted, but not after it returned.
-    Maybe(Box<Call>),
-}
-
-impl Call {
-    /// What a register that holds `value` may hold afterwards. Nothing, if this cannot follow it.
-    fn outcomes(&self, value: Option<u64>) -> Vec<Option<u64>> {
-        match *self {
-            Self::Get(found) if found == value => vec![value],
-            Self::Set(new) => vec![new],
-            Self::Swap { expected, new, won: true } if expected == value => vec![Some(new)],
-            Self::Swap { expected, won: false, .. } if expected != value => vec![value],
-            Self::Get(_) | Self::Swap { .. } => Vec::new(),
-            Self::Maybe(ref call) => [vec![value], call.outcomes(value)].concat(),
-        }
-    }
-}
-
-#[derive(Clone)]
-struct Registers;
-
-impl Model for Registers {
-    type State = BTreeSet<Option<u64>>;
-    type Op = (u64, Call);
-    type Metadata = ();
-
-    fn partition_operations(history: &[Operation<Self>]) -> Vec<Vec<Operation<Self>>> {
-        let mut by_key = BTreeMap::<_, Vec<_>>::new();
-        history.iter().for_each(|it| by_key.entry(it.op.0).or_default().push(it.clone()));
-        by_key.into_values().collect()
-    }
-
-    fn init() -> Self::State {
-        [None].into()
-    }
-
-    fn step(state: &Self::State, (_, call): &Self::Op) -> (bool, Self::State) {
-        let next: Self::State = state.iter().flat_map(|value| call.outcomes(*value)).collect();
-        (!next.is_empty(), next)
-    }
-}
-
 #[derive(Default)]
 struct World {
-    clock: AtomicI64,
-    history: Mutex<Vec<Operation<Registers>>>,
+    history: History,
     kills: AtomicUsize,
     naps: AtomicUsize,
 }
@@ -92,7 +38,7 @@ impl World {
         dice: &mut Dice,
         known: &mut HashMap<u64, (u64, Version)>,
     ) -> Result<()> {
-        let call_time = self.clock.fetch_add(1, SeqCst);
+        let call_time = self.history.now();
         // A few keys are fought over, and the others sink into the levels.
         let first =
             if dice.random() { dice.random_range(0..2) } else { dice.random_range(0..KEYS) };
@@ -126,12 +72,12 @@ impl World {
                 (swap.map(drop), vec![(first, Call::Swap { expected, new, won })])
             }
         };
-        let return_time = self.clock.fetch_add(1, SeqCst);
-        let operation = |(key, call)| {
-            let op = (key, if outcome.is_ok() { call } else { Call::Maybe(Box::new(call)) });
-            Operation { client_id: None, call_time, return_time, op, metadata: None }
-        };
-        self.history.lock().extend(calls.into_iter().map(operation));
+        let unless_failed = |call| if outcome.is_ok() { call } else { Call::Maybe(Box::new(call)) };
+        self.history.note(
+            call_time,
+            self.history.now(),
+            calls.into_iter().map(|(key, call)| (key, unless_failed(call))),
+        );
         outcome
     }
 
@@ -203,22 +149,7 @@ fn histories_of_eight_clients_that_die_and_sleep_are_linearizable() {
         let present = (0..KEYS).filter(|key| value_of(&engine, *key).is_some()).count() as u64;
         assert_eq!(engine.usage().unwrap().used, (100 + present) * 4096, "seed {seed}");
 
-        let mut history = world.history.lock().clone();
-        assert!(check_operations(&history), "seed {seed}");
-        let stale =
-            history.iter().rposition(|it| matches!(it.op, (0, Call::Get(Some(_))))).unwrap();
-        let first_value = |it: &Operation<Registers>| match it.op {
-            (key, Call::Get(Some(value))) if key == history[stale].op.0 => Some(value),
-            _ => None,
-        };
-        if let Some(old) = history
-            .iter()
-            .find_map(first_value)
-            .filter(|old| Some(*old) != first_value(&history[stale]))
-        {
-            history[stale].op.1 = Call::Get(Some(old));
-            assert!(!check_operations(&history), "a stale read passed, for seed {seed}");
-        }
+        world.history.assert_linearizable(&format!("seed {seed}"));
         (kills, naps) = (kills + world.kills.load(SeqCst), naps + world.naps.load(SeqCst));
     }
     assert!(kills > 0 && naps > 0);

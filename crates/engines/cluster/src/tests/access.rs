@@ -1,0 +1,108 @@
+//! Users, and the rules that limit them.
+
+use std::thread;
+
+use caligo_oblivious::Mask;
+
+use super::rig::{Op, Rig, SMALL, WIDE, number};
+use crate::row::rule_space;
+use crate::{Action, Balancer, Reply, Request, User};
+
+fn rule(rig: &Rig, user: &User, key: u64, is_for_writing: Mask) -> Request<'static> {
+    Request {
+        id: rig.id(key).in_space(rule_space(user.number, is_for_writing)),
+        action: Action::Write(&[]),
+        joins_previous: false,
+    }
+}
+
+fn denials(rig: &Rig, balancer: &Balancer, user: &User, commands: &[Vec<Op>]) -> Vec<bool> {
+    rig.run_commands(balancer, Some(user), commands)
+        .unwrap()
+        .0
+        .iter()
+        .map(|it| *it == Reply::Denied)
+        .collect()
+}
+
+#[test]
+fn a_rule_holds_for_one_user_key_and_operation() {
+    let rig = Rig::new(WIDE);
+    let (balancer, reader, other) =
+        (rig.start(), rig.user("reader", "read"), rig.user("other", "read"));
+    rig.run(&balancer, (0..3).map(|key| Op::Set(key, 7))).unwrap();
+    rig.send(
+        &balancer,
+        None,
+        &[rule(&rig, &reader, 1, Mask::YES), rule(&rig, &reader, 2, Mask::NO)],
+    )
+    .unwrap();
+    let each = |op: fn(u64) -> Op| Vec::from_iter((0..3).map(|key| vec![op(key)]));
+    assert_eq!(denials(&rig, &balancer, &reader, &each(Op::Get)), [false, false, true]);
+    assert_eq!(denials(&rig, &balancer, &reader, &each(Op::Del)), [true, false, true]);
+    assert_eq!(
+        denials(&rig, &balancer, &reader, &each(|key| Op::Swap(key, None, 8))),
+        [true, false, true]
+    );
+    assert_eq!(denials(&rig, &balancer, &other, &each(Op::Get)), [false; 3]);
+    assert_eq!(denials(&rig, &balancer, &other, &each(|key| Op::Set(key, 9))), [true; 3]);
+    assert_eq!(denials(&rig, &balancer, &reader, &[vec![Op::Set(1, 9), Op::Set(0, 9)]]), [true; 2]);
+    assert_eq!(rig.values(&balancer, 0..3).unwrap(), [Some(7), Some(8), Some(7)]);
+}
+
+#[test]
+fn a_user_cannot_write_its_own_rules() {
+    let rig = Rig::new(SMALL);
+    let (balancer, writer) = (rig.start(), rig.user("writer", "write"));
+    rig.send(&balancer, Some(&writer), &[rule(&rig, &writer, 0, Mask::NO)]).unwrap();
+    assert_eq!(denials(&rig, &balancer, &writer, &[vec![Op::Get(0)]]), [true]);
+}
+
+#[test]
+fn the_rows_for_a_user_who_may_not_read_hold_no_value_and_no_count() {
+    let rig = Rig::new(SMALL);
+    let (balancer, writer) = (rig.start(), rig.user("writer", "write"));
+    rig.run(&balancer, [Op::Set(0, 7)]).unwrap();
+    for action in [Action::Read, Action::Swap(None, &[]), Action::Write(&[]), Action::Delete] {
+        let sent = rig.sealer.seal(&[Request { id: rig.id(0), action, joins_previous: false }]);
+        let (_, rows) = balancer.exchange(sent.bytes(), Some(writer.clone()), 0).unwrap();
+        let secret_from = if let Action::Read = action { 8 } else { 48 };
+        assert!(
+            rows.bytes()[24..32].iter().chain(&rows.bytes()[secret_from..]).all(|byte| *byte == 0),
+            "{action:?}"
+        );
+    }
+}
+
+#[test]
+fn a_denied_request_displaces_no_allowed_one_in_its_epoch() {
+    let rig = Rig::new(SMALL);
+    let (nobody, meters) = (rig.user("nobody", "none"), crate::EpochMeters::default());
+    let balancer =
+        Balancer::new(SMALL, &rig.storage.key, std::sync::Arc::new(rig.shards()), meters.clone());
+    let (mut round, mut submissions) = (0, 0);
+    // Until many epochs have had requests of both users.
+    while submissions < meters.epochs.get() + 60 {
+        let (key, hostile) = (
+            round % 50,
+            [Op::Del(round % 50), Op::Set(round % 50, 0), Op::Swap(round % 50, None, 0)],
+        );
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                assert_eq!(
+                    denials(&rig, &balancer, &nobody, &hostile.map(|op| vec![op])),
+                    [true; 3]
+                )
+            });
+            let replies = rig
+                .run(&balancer, [Op::Del(key), Op::Swap(key, None, round + 1), Op::Get(key)])
+                .unwrap();
+            assert!(
+                matches!(&replies[2], Reply::Done { value, .. } if number(value) == Some(round + 1))
+            );
+        });
+        assert_eq!(rig.values(&balancer, key..key + 1).unwrap(), [Some(round + 1)]);
+        (round, submissions) = (round + 1, submissions + 3);
+        assert!(round < 100_000, "the two never shared an epoch");
+    }
+}
