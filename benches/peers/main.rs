@@ -1,9 +1,10 @@
 //! Runs the program beside its peers, and prints each figure with its target.
 //!
 //! `cargo bench` runs all groups, and `cargo bench -- NAME...` some. It needs restic, gocryptfs,
-//! CryFS, MinIO, GNU time, and 25 GiB in the folder for temporary files.
+//! CryFS, MinIO, Redis, etcd, GNU time, and 25 GiB in the folder for temporary files.
 
 mod bench;
+mod cluster;
 mod mount;
 mod remote;
 mod server;
@@ -14,7 +15,7 @@ use bench::Bench;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: [Group; 20] = [
+const GROUPS: [Group; 25] = [
     ("paper", sync::paper),
     ("file", sync::large_file),
     ("tree", sync::source_tree),
@@ -35,6 +36,11 @@ const GROUPS: [Group; 20] = [
     ("split-default", split::default_blocks),
     ("split-checksum", split::checksum),
     ("split-memory", split::memory),
+    ("cluster-redis", cluster::beside_redis),
+    ("cluster-shard", cluster::one_shard),
+    ("cluster-plan", cluster::plans),
+    ("cluster-scaling", cluster::scaling),
+    ("cluster-files", cluster::files),
 ];
 
 fn main() {

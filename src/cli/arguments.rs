@@ -158,6 +158,23 @@ pub fn size(text: &str) -> Result<u64, String> {
     parsed.map(|size| size.0).ok_or_else(|| "a size looks like 64KiB, 64k or 1.5 GB".into())
 }
 
+/// A number of things. Unlike in a size, `2M` and `92k` are decimal.
+pub fn quantity(text: &str) -> Result<u64, String> {
+    let (text, wrong) = (text.trim().replace('_', ""), || {
+        "a number looks like 2000000, 2,000,000 or 2M".to_owned()
+    });
+    let is_grouped = text.split(',').skip(1).all(|group| group.len() == 3);
+    let text = if is_grouped { text.replace(',', "") } else { text };
+    let unit = |(letter, unit)| {
+        Some((text.strip_suffix([letter, char::to_ascii_uppercase(&letter)])?, unit))
+    };
+    let (digits, unit) =
+        [('k', 1e3), ('m', 1e6), ('g', 1e9)].into_iter().find_map(unit).unwrap_or((&text, 1.0));
+    let number = digits.trim().parse::<f64>().map_err(|_| wrong())? * unit;
+    let is_whole = (0.0..1e18).contains(&number) && (number - number.round()).abs() < 1e-3;
+    is_whole.then_some(number.round() as u64).ok_or_else(wrong)
+}
+
 pub fn time(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text.trim()).map_err(|_| "a time looks like 200ms, 10s or 1m".into())
 }
@@ -198,5 +215,11 @@ mod tests {
         assert_eq!(time("200ms"), Ok(Duration::from_millis(200)));
         assert_eq!(time("1.5m"), Ok(Duration::from_secs(90)));
         assert!(time("10").is_err());
+        for text in ["2300000", "2,300,000", "2_300_000", " 2.3M", "2300 k", "2.3e6"] {
+            assert_eq!(quantity(text), Ok(2_300_000), "{text}");
+        }
+        for text in ["", "M", "-1", "1.5", "2,3M", "NaN", "inf", "2 million"] {
+            assert!(quantity(text).is_err(), "{text}");
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What holds in both modes across a network.
+//! What holds in every mode across a network.
 
 use caligo_testkit::noise;
 
@@ -26,10 +26,15 @@ pub fn every_command_works(one: &Device) {
 
     one.write("huge", noise(1, 5 << 20));
     one.fails("put huge", 1, "caligo grow");
-    other.ok("grow 8MiB");
+    if one.json("status")["mode"] == "cluster" {
+        other.fails("grow 8MiB", 2, "caligo copy");
+        one.write("huge", noise(1, 2 << 20));
+    } else {
+        other.ok("grow 8MiB");
+        other.fails("grow 1MiB", 2, "cannot shrink");
+    }
     one.ok("put huge");
-    other.assert_holds("huge", noise(1, 5 << 20));
-    other.fails("grow 1MiB", 2, "cannot shrink");
+    other.assert_holds("huge", std::fs::read(one.path("huge")).unwrap());
 
     run(other
         .command("key add second --argon2-memory 8MiB")

@@ -1,6 +1,7 @@
 //! The program, as its users meet it.
 
 mod basics;
+mod cluster;
 mod crashes;
 mod damage;
 mod default_vault;

@@ -31,9 +31,17 @@ impl Server {
         self.line.parse::<Address>().unwrap().port()
     }
 
-    pub fn stop(mut self, signal: Signal) {
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
-        assert_eq!(self.child.wait().unwrap().code(), Some(0));
+    }
+
+    pub fn end(mut self, signal: Signal) -> Option<i32> {
+        self.signal(signal);
+        self.child.wait().unwrap().code()
+    }
+
+    pub fn stop(self, signal: Signal) {
+        assert_eq!(self.end(signal), Some(0));
     }
 }
 

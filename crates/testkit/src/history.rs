@@ -80,6 +80,11 @@ impl History {
         self.clock.fetch_add(1, SeqCst)
     }
 
+    /// How many times were given out.
+    pub fn elapsed(&self) -> i64 {
+        self.clock.load(SeqCst)
+    }
+
     /// Notes calls, each with its register, that all began and ended at these times.
     pub fn note(
         &self,

@@ -13,6 +13,7 @@ mod ls;
 mod mkdir;
 mod mount;
 mod mv;
+mod plan;
 mod put;
 mod relocate;
 mod rm;
@@ -56,6 +57,7 @@ pub enum Command {
     Rule(rule::Rule),
     #[command(subcommand)]
     Serve(serve::Serve),
+    Plan(plan::Plan),
     Completions(completions::Completions),
 }
 
@@ -83,6 +85,7 @@ impl Command {
             Self::User(command) => command.run(session),
             Self::Rule(command) => command.run(session),
             Self::Serve(command) => command.run(session),
+            Self::Plan(command) => command.run(session),
             Self::Completions(command) => command.run(session),
         }
     }

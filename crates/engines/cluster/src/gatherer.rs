@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-/// How long to wait for more, given how long the last batch took: until nothing has come for the
-/// first time, and at most the second.
+/// How long to wait for more, given how long the last batch took: in steps of the first time, and
+/// at most the second. It ends sooner if a step brings nothing, or nearly the last batch's weight is there.
 pub type Linger = fn(Duration) -> (Duration, Duration);
 
 pub struct Gatherer<T, R> {
@@ -26,6 +26,7 @@ struct State<T, R> {
     has_leader: bool,
     running: usize,
     last_duration: Duration,
+    last_weight: usize,
 }
 
 struct Waiting<T, R> {
@@ -57,6 +58,7 @@ impl<T, R> Gatherer<T, R> {
             has_leader: false,
             running: 0,
             last_duration: Duration::ZERO,
+            last_weight: 0,
         };
         Self { most_weight, most_running, linger, state: state.into(), ended: Condvar::new() }
     }
@@ -86,11 +88,12 @@ impl<T, R> Gatherer<T, R> {
         self.ended.wait_while(&mut state, |state| state.running == self.most_running);
         let ((quiet, longest), start, mut seen) =
             ((self.linger)(state.last_duration), Instant::now(), 0);
-        while state.waiting.len() > seen
-            && start.elapsed() < longest
-            && state.waiting.iter().map(|it| it.weight).sum::<usize>() < self.most_weight
-        {
-            seen = state.waiting.len();
+        let (weight, mut enough) = (
+            |state: &State<T, R>| state.waiting.iter().map(|it| it.weight).sum::<usize>(),
+            self.most_weight,
+        );
+        while state.waiting.len() > seen && start.elapsed() < longest && weight(&state) < enough {
+            (seen, enough) = (state.waiting.len(), state.last_weight - state.last_weight / 8);
             self.ended.wait_for(&mut state, quiet);
         }
         let (mut items, mut callers, mut room) = (Vec::new(), Vec::new(), self.most_weight);
@@ -103,7 +106,7 @@ impl<T, R> Gatherer<T, R> {
         }
         state.has_leader =
             state.waiting.front().is_some_and(|next| next.caller.send(Turn::Lead).is_ok());
-        state.running += 1;
+        (state.running, state.last_weight) = (state.running + 1, self.most_weight - room);
         drop(state);
         let running = Running(self, Instant::now());
         for (caller, result) in callers.into_iter().zip(run(items)) {

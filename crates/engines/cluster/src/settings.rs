@@ -13,8 +13,8 @@ use crate::row::{HEAD_LEN, VALUE_OVERHEAD};
 pub const MIN_FILE_BLOCK: u32 = 4 << 10;
 const BLOCK_SIZES: RangeInclusive<u64> = 1..=1 << 20;
 const BLOCKS: RangeInclusive<u64> = 1..=1 << 32;
-const SHARDS: RangeInclusive<u64> = 1..=1024;
-const BALANCERS: RangeInclusive<u64> = 1..=64;
+pub const SHARDS: RangeInclusive<u64> = 1..=1024;
+pub const BALANCERS: RangeInclusive<u64> = 1..=64;
 /// Every epoch passes over all of it, so it is smaller than in the other modes.
 const USUAL_CAPACITY: u64 = 64 << 20;
 const BATCH_BYTES: u64 = 16 << 20;

@@ -25,6 +25,9 @@ use epoch::Prepared;
 /// By then its client may have given up, and must not be surprised much later.
 const LONGEST_QUEUEING: Duration = Duration::from_secs(30);
 
+/// Between epochs it pauses for this part of the last one, at least.
+pub const EPOCH_PER_PAUSE: u32 = 16;
+
 /// A balancer's way to the shards.
 pub trait Links: Send + Sync {
     /// The number that no other balancer has now.
@@ -87,7 +90,8 @@ impl Balancer {
         meters: EpochMeters,
     ) -> Self {
         // Clients that were answered together come back together, and one pass can serve them all.
-        let gatherer = Gatherer::new(settings.max_batch(), 1, |last| (last / 16, last / 2));
+        let gatherer =
+            Gatherer::new(settings.max_batch(), 1, |last| (last / EPOCH_PER_PAUSE, last / 2));
         Self { settings, placing: key.placing(), links, meters, gatherer }
     }
 

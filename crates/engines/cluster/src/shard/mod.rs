@@ -3,7 +3,7 @@
 mod archive;
 mod loaded;
 mod recovery;
-mod segment;
+pub mod segment;
 mod snapshots;
 mod table;
 
@@ -19,6 +19,7 @@ use crate::{Shape, Storage};
 use archive::Archive;
 pub use archive::shard_name;
 use loaded::Loaded;
+pub use snapshots::snapshot_share;
 
 /// A shard that does not verify is not read again for every request.
 const PAUSE_AFTER_DAMAGE: Duration = Duration::from_secs(5);
@@ -33,19 +34,25 @@ pub struct Shard {
     trouble: Mutex<Option<(Instant, Error)>>,
 }
 
+#[cfg(target_os = "linux")]
+pub fn memory_of_machine() -> u64 {
+    let system = rustix::system::sysinfo();
+    (system.totalram as u128 * u128::from(system.mem_unit)) as u64
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn memory_of_machine() -> u64 {
+    u64::MAX
+}
+
 /// Refuses slots that this machine could never hold.
 pub fn check_memory(bytes: u64) -> Result<()> {
-    #[cfg(target_os = "linux")]
-    {
-        let system = rustix::system::sysinfo();
-        let memory = system.totalram as u128 * u128::from(system.mem_unit);
-        if u128::from(bytes) > memory {
-            let (needed, memory) = (size(bytes), size(memory as u64));
-            fail!(
-                TooLarge,
-                "this needs {needed} of memory, and the node has {memory}; use a smaller capacity, or more shards on more nodes"
-            );
-        }
+    if bytes > memory_of_machine() {
+        let (needed, memory) = (size(bytes), size(memory_of_machine()));
+        fail!(
+            TooLarge,
+            "this needs {needed} of memory, and the node has {memory}; use a smaller capacity, or more shards on more nodes"
+        );
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use caligo_report::Result;
 
 use super::archive::{Archive, Listing};
 use super::table::Table;
+use crate::Shape;
 use crate::anchors::Mark;
 
 /// Every part is saved within this many epochs, since replaying one costs a pass.
@@ -25,6 +26,13 @@ pub struct Snapshots {
     saving: Option<JoinHandle<Vec<u64>>>,
 }
 
+/// How much of a snapshot is owed for a log entry of `len` bytes.
+pub fn snapshot_share(shape: &Shape, len: usize) -> f64 {
+    let by_bytes =
+        len as f64 / LOG_PER_SNAPSHOT / shape.shard_bytes().max(MIN_SNAPSHOT_BYTES) as f64;
+    by_bytes.max(1.0 / EPOCHS_PER_SNAPSHOT)
+}
+
 impl Snapshots {
     pub fn new(archive: Archive, part_epochs: Vec<u64>, head: Mark) -> Self {
         // Or a node that restarts often would never save.
@@ -37,10 +45,7 @@ impl Snapshots {
     }
 
     pub fn note_entry(&mut self, len: usize) {
-        let by_bytes = len as f64
-            / LOG_PER_SNAPSHOT
-            / self.archive.shape.shard_bytes().max(MIN_SNAPSHOT_BYTES) as f64;
-        self.debt += self.part_epochs.len() as f64 * by_bytes.max(1.0 / EPOCHS_PER_SNAPSHOT);
+        self.debt += self.part_epochs.len() as f64 * snapshot_share(&self.archive.shape, len);
     }
 
     /// Starts saving what is owed. Slow storage holds up the next batch here, so no backlog grows.

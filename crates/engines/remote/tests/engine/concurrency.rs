@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -92,9 +92,9 @@ impl World {
                 1 | 2 => {
                     // Long enough, at times, for the others to delete what it was working on.
                     let (end, start) =
-                        (world.clock.load(SeqCst) + dice.random_range(1..200), Instant::now());
+                        (world.history.elapsed() + dice.random_range(1..200), Instant::now());
                     world.naps.fetch_add(1, SeqCst);
-                    while world.clock.load(SeqCst) < end
+                    while world.history.elapsed() < end
                         && start.elapsed() < Duration::from_millis(200)
                     {
                         thread::sleep(Duration::from_millis(1));

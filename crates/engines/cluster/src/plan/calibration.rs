@@ -1,0 +1,187 @@
+//! Times the real code of a client, a balancer and a shard on this machine, on samples.
+//!
+//! None of it depends on what rows hold, so they hold zeros.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use caligo_crypto::MasterKey;
+use caligo_oblivious::{Chunk, Mask, Rows};
+use caligo_report::{Result, error};
+use caligo_store::Store;
+use rayon::prelude::*;
+
+use crate::bins::Bins;
+use crate::client::Sealer;
+use crate::shard::segment;
+use crate::{
+    Action, Answer, Balancer, EpochMeters, Links, NodeKey, Request, Settings, Shape, ShardCall,
+    ShardReport,
+};
+
+/// More than any cache holds.
+const SAMPLE_BYTES: usize = 128 << 20;
+const SAMPLE_BLOB_LEN: usize = 8 << 20;
+const SAMPLE_TIME: Duration = Duration::from_millis(120);
+
+/// Seconds at some sizes, with straight lines between them.
+pub struct Curve(Vec<(f64, f64)>);
+
+/// Seconds, with all cores at work.
+pub struct Calibration {
+    /// For one slot's share of a probe and an apply, by the size of the bins, up to a hand.
+    pub sweep: Curve,
+    /// For a balancer's epoch, by its requests.
+    pub balance: Curve,
+    /// To deal one row into bins and collect it, for each level of the network.
+    pub deal: f64,
+    /// To hash, seal and open one request, on one core.
+    pub seal: f64,
+    /// To store a small blob.
+    pub put: f64,
+    /// To store each byte of a large one.
+    pub put_byte: f64,
+    pub cores: f64,
+}
+
+/// The mean over a while, after one run to warm up.
+fn time(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    work()?;
+    let (start, mut runs) = (Instant::now(), 0.0);
+    while runs == 0.0 || start.elapsed() < SAMPLE_TIME {
+        work()?;
+        runs += 1.0;
+    }
+    Ok(start.elapsed().as_secs_f64() / runs)
+}
+
+impl Curve {
+    fn measure(
+        sizes: impl Iterator<Item = usize>,
+        mut seconds: impl FnMut(usize) -> Result<f64>,
+    ) -> Result<Self> {
+        let mut sizes: Vec<_> = sizes.collect();
+        sizes.dedup();
+        sizes
+            .into_iter()
+            .map(|size| Ok((size as f64, seconds(size)?)))
+            .collect::<Result<_>>()
+            .map(Self)
+    }
+
+    pub fn at(&self, size: f64) -> f64 {
+        let after = self.0.partition_point(|point| point.0 < size).clamp(1, self.0.len() - 1);
+        let ((left, low), (right, high)) = (self.0[after - 1], self.0[after]);
+        low + (high - low) * (size - left) / (right - left)
+    }
+}
+
+/// Shards that have no keys, and take no time.
+struct Empty;
+
+impl Links for Empty {
+    fn seat(&self) -> Result<u32> {
+        Ok(0)
+    }
+
+    fn call(&self, _: u32, call: ShardCall, rows: Arc<Rows>) -> Result<Answer> {
+        let len = rows.len() + usize::from(matches!(call, ShardCall::Probe));
+        Ok((ShardReport::default(), Rows::zeroed(len, rows.width()).into()))
+    }
+}
+
+fn sweep(shape: Shape) -> Result<Curve> {
+    let (width, cores) = (shape.settings.slot_width(), rayon::current_num_threads());
+    let segments =
+        shape.segments.min((SAMPLE_BYTES / shape.segment_len()).max(1).next_multiple_of(cores));
+    let slots = Rows::zeroed_for_sweeping(segments * shape.segment_slots, width);
+    let mut slots =
+        slots.ok_or_else(|| error!(TooLarge, "this machine has no memory for a sample"))?;
+    // The cost steps up after each power of two.
+    let hands = (4..=shape.largest_hand().ilog2()).map(|level| 1 << level);
+    Curve::measure([1].into_iter().chain(hands.flat_map(|hand| [hand / 2 + 1, hand])), |bin| {
+        let (mut probes, mut orders) =
+            (Rows::zeroed(segments * bin, 1), Rows::zeroed(segments * bin, 1 + width));
+        let seconds = time(|| {
+            let work = slots
+                .chunks()
+                .par_chunks(shape.segment_slots * width)
+                .zip(probes.chunks_mut().par_chunks_mut(bin));
+            std::hint::black_box(
+                work.map(|(slots, bin)| segment::probe(slots, width, bin)).sum::<u64>(),
+            );
+            let work = slots
+                .chunks_mut()
+                .par_chunks_mut(shape.segment_slots * width)
+                .zip(orders.chunks_mut().par_chunks_mut(bin * (1 + width)));
+            std::hint::black_box(
+                work.map(|(slots, bin)| segment::apply(slots, width, bin).count()).sum::<u64>(),
+            );
+            Ok(())
+        })?;
+        Ok(seconds / slots.len() as f64)
+    })
+}
+
+fn balance(settings: Settings) -> Result<Curve> {
+    let balancer =
+        Balancer::new(settings, &NodeKey::random(), Arc::new(Empty), EpochMeters::default());
+    let sizes = [64, 16, 4, 2, 1].map(|part| settings.max_batch().div_ceil(part));
+    Curve::measure([1].into_iter().chain(sizes), |requests| {
+        let rows = Rows::zeroed(requests, settings.request_width());
+        time(|| Ok(balancer.exchange(rows.bytes(), None, 0).map(drop)?))
+    })
+}
+
+fn deal(settings: Settings) -> Result<f64> {
+    let (len, bins) = (settings.max_batch(), 16);
+    let places: Vec<_> = (0..len).map(|at| ((at * bins / len) as u64, Mask::YES)).collect();
+    let seconds = time(|| {
+        for width in [1, settings.request_width()] {
+            let (bins, mut rows) = (Bins::new(&places, bins)?, Rows::zeroed(len, width));
+            bins.deal(&mut rows);
+            bins.collect(&mut rows);
+        }
+        Ok(())
+    })?;
+    let dealt = (bins * Bins::new(&places, bins)?.size()) as f64;
+    Ok(seconds / (dealt * dealt.log2()))
+}
+
+fn seal(settings: Settings) -> Result<f64> {
+    let (sealer, len) =
+        (Sealer::new(&MasterKey::generate(), settings), settings.max_batch().min(1000));
+    let request = |key: usize| Request {
+        id: sealer.id(0, &key.to_le_bytes()),
+        action: Action::Read,
+        joins_previous: false,
+    };
+    let seconds = time(|| {
+        let requests: Vec<_> = (0..len).map(request).collect();
+        let sent = sealer.seal(&requests);
+        let open = |(request, sent): (&Request<'_>, &[Chunk])| {
+            sealer.open(request, sent, &mut sent.to_vec())
+        };
+        std::hint::black_box(Vec::from_iter(requests.iter().zip(sent.iter()).map(open)));
+        Ok(())
+    })?;
+    Ok(seconds / len as f64)
+}
+
+impl Calibration {
+    /// It writes a few blobs to `scratch`, and deletes them.
+    pub fn measure(settings: Settings, scratch: &dyn Store) -> Result<Self> {
+        let put = |bytes: &[u8]| time(|| Ok(scratch.put("sample", bytes)?));
+        let (small, large) = (put(&[0; 256]), put(&vec![1; SAMPLE_BLOB_LEN]));
+        scratch.delete("sample")?;
+        Ok(Self {
+            sweep: sweep(Shape::new(settings, Default::default()))?,
+            balance: balance(settings)?,
+            deal: deal(settings)?,
+            seal: seal(settings)?,
+            put: small?,
+            put_byte: large? / SAMPLE_BLOB_LEN as f64,
+            cores: rayon::current_num_threads() as f64,
+        })
+    }
+}
