@@ -165,14 +165,14 @@ fn histories_are_linearizable_while_nodes_are_killed_suspended_and_cut_off() {
             let mut dice = dice(seed);
             for fault in 0..6 {
                 for member in [dice.random_range(2..5), dice.random_range(0..2)] {
+                    wait_until(|| member < 2 || members[member].owns(1));
                     progress();
-                    // After these, the others must go on without it.
+                    // A node that only balancers cannot reach stays, and both proxies may use a suspended balancer.
+                    let is_replaced = if member < 2 { matches!(fault, 0 | 2) } else { fault != 3 };
                     members[member].suffer(fault, || {
-                        if fault < 3 {
-                            thread::sleep(LEASE);
-                            progress()
-                        } else {
-                            thread::sleep(LEASE * 3 / 2)
+                        thread::sleep(LEASE * 3 / 2);
+                        if is_replaced {
+                            progress();
                         }
                     });
                 }

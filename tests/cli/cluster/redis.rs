@@ -77,7 +77,10 @@ fn the_operator_manages_users_and_rules() {
     operator.ok("rule set nurse chart notes --allow read-write");
     operator.ok("rule set nurse chart --allow read");
     operator.put("file", "text");
+    alone.host.remove("data/cluster/users");
     alone.restart("");
+    operator.fails("check", 4, "list of users");
+    operator.fails("check --repair", 0, "No problems");
     assert_eq!(
         operator.ok("rule show nurse chart notes pay"),
         "read        chart\nread-write  notes\nnone        pay\n"

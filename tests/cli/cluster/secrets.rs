@@ -17,7 +17,7 @@ const LEAKED: i32 = 99;
 
 fn release_build(name: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "--locked", "--bin", "caligo", "--example", "planted_leak"]);
+    cargo.args(["build", "--release", "--locked", "-p", "caligo", "-p", "planted-leak"]);
     // Build scripts watch some of these, and would all run again.
     for (name, _) in std::env::vars_os().filter(|(name, _)| {
         name.to_string_lossy().starts_with("CARGO_PKG_") || name == "CARGO_MANIFEST_DIR"
@@ -65,7 +65,7 @@ fn exercise(device: &Device, name: &str) {
         ["+OK", "+OK", super::NIL, ":1", ":1"]
     );
     assert_eq!(client.call(&format!("AUTH {name} {password}")), "+OK");
-    assert!(client.pipeline((0..10).map(command))[1].starts_with("-NOPERM"));
+    assert!(client.pipeline((0..10).map(command))[6].starts_with("-NOPERM"));
 }
 
 const SETTINGS: &str = "--capacity 1920000 --block-size 160 --shards 2 --balancers 1";
@@ -106,7 +106,7 @@ fn separate_nodes_keep_their_secrets() {
 #[test]
 #[ignore = "needs Valgrind, and makes a release build"]
 fn a_planted_branch_or_address_is_caught() {
-    let (program, host) = (release_build("examples/planted_leak"), Device::blank());
+    let (program, host) = (release_build("planted-leak"), Device::blank());
     for (leak, code, words) in [
         ("none", 0, ""),
         ("branch", LEAKED, "Conditional jump"),

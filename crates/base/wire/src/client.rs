@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use caligo_report::{error, size};
+use caligo_report::{Error, error, size};
 use parking_lot::Mutex;
 use rustls::{ClientConfig, ClientConnection};
 
@@ -124,7 +124,10 @@ impl Client {
         let tls = tls.map_err(io::Error::other)?;
         Channel::open(tls.into(), tcp.into(), CONNECT_TIME).map_err(|cause| {
             let problem = match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
-                None => return self.lost(&cause),
+                // Of another kind than a lost call, since nothing was sent.
+                None => {
+                    return io::Error::new(ErrorKind::NotConnected, Error::from(self.lost(&cause)));
+                }
                 Some(rustls::Error::InvalidCertificate(_)) => "does not have the pinned key",
                 Some(_) => "does not answer as a Caligo server does",
             };

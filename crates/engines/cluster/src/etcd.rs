@@ -225,11 +225,11 @@ impl Anchors for Etcd {
     }
 
     fn advance(&self, name: &str, from: Option<Mark>, to: Mark) -> Result<bool> {
-        self.swap(
-            &format!("anchors/{name}"),
-            from.map(Mark::to_bytes).as_deref(),
-            &to.to_bytes(),
-            0,
-        )
+        let name = format!("anchors/{name}");
+        let expected = match from {
+            Some(mark) => Some(mark.to_bytes()),
+            None => self.read(&name)?.filter(|it| Mark::from_bytes(it).is_none()),
+        };
+        self.swap(&name, expected.as_deref(), &to.to_bytes(), 0)
     }
 }

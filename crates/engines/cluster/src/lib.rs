@@ -17,6 +17,7 @@ mod bound;
 mod client;
 mod etcd;
 mod gatherer;
+mod machine;
 mod meters;
 mod node;
 mod node_key;

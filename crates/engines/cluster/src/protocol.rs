@@ -32,10 +32,11 @@ pub enum Call {
     Describe,
     /// Gives an `Option<Evidence>`.
     Attest,
-    /// Gives the clock after the epoch, and a row for each row.
+    /// Gives the cluster's *progress*, the sum of its shards' epochs, and a row for each row.
+    /// It is refused if that is less than the client has `seen`.
     Exchange {
         vault: VaultId,
-        seen_clock: u64,
+        seen: u64,
     },
     Create(Settings, VaultId),
     /// Gives a [`ShardReport`], or an error, for each shard.
@@ -94,6 +95,8 @@ pub struct ShardReport {
     pub epoch: u64,
     /// How many of them a node that takes over would have to replay.
     pub logged: u64,
+    /// The highest clock of any of them.
+    pub clock: u64,
     /// What is wrong with its storage.
     pub findings: Vec<Error>,
     /// Its node, unless that is the balancer's own process.

@@ -1,18 +1,18 @@
-//! Who may connect besides the operator. The list is one sealed blob, which its anchor names.
+//! Who may connect besides the operator. The list is sealed whole, and its anchor names it.
 
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use caligo_crypto::{checksum, hex};
-use caligo_report::{Error, Result, error, fail};
+use caligo_report::{Error, ErrorKind, Result, error, fail};
 use caligo_wire::Credential;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::Storage;
 use crate::anchors::{LOSS_ADVICE, Mark, no_anchor};
-use crate::protocol::{decode, encode};
+use crate::protocol::{Upkeep, decode, encode};
 use crate::storage::Draft;
 
 pub const ANCHOR: &str = "users";
@@ -73,8 +73,13 @@ pub fn no_such_user(name: &str) -> Error {
     error!(NotFound, "there is no user {name:?}; `caligo user list` shows who there is")
 }
 
-fn blob_name(mark: Mark) -> String {
-    format!("{ANCHOR}/{:020}-{}", mark.number, hex(&mark.id))
+fn is_lost(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Damaged | ErrorKind::RolledBack)
+}
+
+/// The list is kept twice.
+fn blob_names(mark: Mark) -> [String; 2] {
+    ["", "-spare"].map(|copy| format!("{ANCHOR}{copy}/{:020}-{}", mark.number, hex(&mark.id)))
 }
 
 pub struct Users {
@@ -87,18 +92,50 @@ impl Users {
         Self { storage, known: Mutex::default() }
     }
 
+    fn read_copy(&self, name: &str) -> Result<Arc<[User]>> {
+        let opened = self.storage.open(&[], name, MAX_LIST_LEN)?;
+        Ok(decode(
+            opened
+                .ok_or_else(|| error!(RolledBack, "the list of users, {name}, is missing"))?
+                .bytes(),
+        )?
+        .0)
+    }
+
     fn read(&self, mark: Mark) -> Result<Arc<[User]>> {
-        let name = blob_name(mark);
+        let [first, spare] = blob_names(mark);
         if mark.number == 0 {
             return Ok(Arc::default());
         }
-        match self.storage.open(&[], &name, MAX_LIST_LEN)? {
-            Some(opened) => Ok(decode(opened.bytes())?.0),
-            None if self.storage.anchors.get(ANCHOR)? != Some(mark) => {
+        match self.read_copy(&first).or_else(|_| self.read_copy(&spare)) {
+            Err(_) if self.storage.anchors.get(ANCHOR)? != Some(mark) => {
                 fail!(NotNow, "the list of users has just changed")
             }
-            None => fail!(RolledBack, "the list of users, {name}, is missing; {LOSS_ADVICE}"),
+            Err(error) if is_lost(&error) => {
+                Err(Error::new(error.kind(), format!("{error}; {LOSS_ADVICE}")))
+            }
+            outcome => outcome,
         }
+    }
+
+    fn write(&self, mark: Mark, users: &[User]) -> Result<()> {
+        let sealed = |name: &str| self.storage.seal(&[], name, Draft::of([&encode(&users)[..]]));
+        Ok(blob_names(mark)
+            .iter()
+            .try_for_each(|name| self.storage.store.put(name, &sealed(name)))?)
+    }
+
+    /// Fails unless both copies verify. `Rewrite` first stores them afresh.
+    pub fn inspect(&self, upkeep: Upkeep) -> Result<()> {
+        if upkeep != Upkeep::Look
+            && let (mark @ Mark { number: 1.., .. }, users) = self.newest()?
+        {
+            if upkeep == Upkeep::Rewrite {
+                self.write(mark, &users)?;
+            }
+            blob_names(mark).iter().try_for_each(|name| self.read_copy(name).map(drop))?;
+        }
+        Ok(())
     }
 
     /// The anchor is asked every time, so a removal holds on every balancer at once.
@@ -126,11 +163,11 @@ impl Users {
             let (mark, users) = self.newest()?;
             let (mut users, next) = (users.to_vec(), mark.next());
             change(&mut users)?;
-            let (store, name) = (&self.storage.store, blob_name(next));
-            store.put(&name, &self.storage.seal(&[], &name, Draft::of([&encode(&users)[..]])))?;
-            // If it seems to have lost, it may yet have won and been built upon. Either way its blob is not the newest.
+            self.write(next, &users)?;
+            // If it seems to have lost, it may yet have won and been built upon. Either way it is not the newest.
             let has_won = self.storage.anchors.advance(ANCHOR, Some(mark), next)?;
-            let _ = store.delete(&if has_won { blob_name(mark) } else { name });
+            let stale = blob_names(if has_won { mark } else { next });
+            let _ = self.storage.store.delete_many(&stale.each_ref().map(String::as_str));
             if has_won {
                 return Ok(());
             }
@@ -170,12 +207,6 @@ impl Users {
     /// If the list that the anchor names is gone, takes the newest that verifies, or else an empty one.
     pub fn accept_loss(&self) -> Result<()> {
         let anchor = self.storage.anchors.get(ANCHOR)?;
-        let is_lost = |error: &Error| {
-            matches!(
-                error.kind(),
-                caligo_report::ErrorKind::Damaged | caligo_report::ErrorKind::RolledBack
-            )
-        };
         match self.newest() {
             Err(error) if is_lost(&error) => {}
             sound => return sound.map(drop),

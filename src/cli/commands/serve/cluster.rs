@@ -11,7 +11,7 @@ use caligo_report::{Context, Progress, Result, error, fail, show_path};
 use caligo_store::{FolderStore, Location, Store, check_put_if_absent};
 use clap::{Args, ValueEnum, ValueHint};
 
-use super::holding::open_bucket;
+use super::holding::{folder_for, open_bucket};
 use super::listening::{Listening, announce_and_wait, metrics_url};
 use crate::cli::arguments;
 use crate::cli::session::Session;
@@ -129,7 +129,12 @@ impl Cluster {
         };
         let (listener, metrics) = self.listening.bind()?;
         let (place, url) = (self.listening.place(&listener)?, metrics_url(metrics.as_ref())?);
-        let _lock = own_folder.map(|it| caligo_wire::lock_folder(it)).transpose()?;
+        let lock = || {
+            caligo_wire::lock_folder(
+                &own_folder.cloned().map_or_else(|| folder_for(&location), Ok)?,
+            )
+        };
+        let _lock = self.many.role.is_none().then(lock).transpose()?;
         let store = open_storage(session, &location, own_folder.is_some())?;
         let key = NodeKey::load(&key_file, &*store)?;
 

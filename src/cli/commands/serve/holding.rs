@@ -66,13 +66,7 @@ impl Holding {
             bucket => bucket,
         };
         let backing = open_bucket(session, &bucket)?;
-        let folder = match &self.identity {
-            Some(folder) => folder.clone(),
-            None => {
-                let name = hex(&checksum(bucket.to_string().as_bytes())[..16]);
-                Home::find(None)?.data.join("servers").join(name)
-            }
-        };
+        let folder = self.identity.clone().map_or_else(|| folder_for(&bucket), Ok)?;
         let identity = Identity::claim(&folder)?;
         // A client's own check would pass regardless, since this server takes racers in turn.
         check_put_if_absent(&*backing)?;
@@ -89,4 +83,10 @@ pub fn open_bucket(session: &Session, bucket: &Location) -> Result<Arc<dyn Store
         give_up_after: Some(BUCKET_PATIENCE),
         progress: session.terminal.clone(),
     })
+}
+
+/// Where this user keeps what belongs to the server of `bucket`.
+pub fn folder_for(bucket: &Location) -> Result<PathBuf> {
+    let name = hex(&checksum(bucket.to_string().as_bytes())[..16]);
+    Ok(Home::find(None)?.data.join("servers").join(name))
 }

@@ -1,4 +1,22 @@
-//! What the kernels share. It is inlined into each, and so compiled for its features.
+//! What the kernels share. The macro is expanded in each, and so compiled for its features.
+
+use crate::Chunk;
+
+// These two are kept out of the kernels, where a loop of unknown length would get masked accesses.
+
+#[inline(never)]
+pub fn columns<const GROUP: usize>(needles: &[Chunk]) -> [[u64; GROUP]; 2] {
+    let mut keys = [[0; GROUP]; 2];
+    for (at, Chunk([low, high, ..])) in needles.iter().enumerate() {
+        (keys[0][at], keys[1][at]) = (*low, *high);
+    }
+    keys
+}
+
+#[inline(never)]
+pub fn join(found: &mut [u64], more: &[u64]) {
+    found.iter_mut().zip(more).for_each(|(found, word)| *found |= word);
+}
 
 /// Defines a kernel's loops from the module's own `swap`, `swap_four` and `look_up_group`.
 macro_rules! shared_loops {
@@ -69,13 +87,7 @@ macro_rules! shared_loops {
             let mut shares = ahead.shares(needles.len().div_ceil(GROUP));
             for (needles, found) in needles.chunks(GROUP).zip(found.chunks_mut(GROUP)) {
                 shares.fetch_next();
-                let mut keys = [[0; GROUP]; 2];
-                for (at, Chunk([low, high, ..])) in needles.iter().enumerate() {
-                    (keys[0][at], keys[1][at]) = (*low, *high);
-                }
-                for (found, word) in found.iter_mut().zip(look_up_group(keys, entries)) {
-                    *found |= word;
-                }
+                super::loops::join(found, &look_up_group(super::loops::columns(needles), entries));
             }
         }
     };

@@ -54,8 +54,8 @@ impl Prepared {
     }
 
     /// The sum of the shards' epochs.
-    pub fn clock(&self) -> u64 {
-        self.probed.clock
+    pub fn progress(&self) -> u64 {
+        self.probed.progress
     }
 
     /// The rows in each shard's batch.

@@ -65,11 +65,11 @@ fn call_all(links: &dyn Links, call: ShardCall, batches: Vec<Arc<Rows>>) -> Vec<
 struct Submission {
     rows: Rows,
     user: Option<User>,
-    seen_clock: u64,
+    seen: u64,
     since: Instant,
 }
 
-/// The clock after an epoch, and the replies to one submission.
+/// The progress after an epoch, and the replies to one submission.
 type Outcome = Result<(u64, Rows), Failure>;
 
 /// Turns requests into epochs, one at a time.
@@ -96,12 +96,11 @@ impl Balancer {
     }
 
     /// Serves the rows of one client's message in the next epoch, unless the shards are older than
-    /// `seen_clock`. Returns the clock after that epoch, and a reply for each row.
-    pub fn exchange(&self, rows: &[u8], user: Option<User>, seen_clock: u64) -> Outcome {
+    /// `seen`. Returns the progress after that epoch, and a reply for each row.
+    pub fn exchange(&self, rows: &[u8], user: Option<User>, seen: u64) -> Outcome {
         let rows = take_rows(rows, self.settings.request_width(), self.settings.max_batch())?;
         let (weight, since) = (rows.len(), Instant::now());
-        self.gatherer
-            .submit(Submission { rows, user, seen_clock, since }, weight, |all| self.run(&all))
+        self.gatherer.submit(Submission { rows, user, seen, since }, weight, |all| self.run(&all))
     }
 
     /// Each shard's report.
@@ -141,10 +140,10 @@ impl Balancer {
             return Ok(());
         }
         let (seat, prepared) = (self.links.seat()?, Prepared::new(self, &open)?);
-        let clock = prepared.clock();
-        if open.iter().any(|it| it.seen_clock > clock) {
-            for (it, slot) in open.iter().zip(slots).filter(|(it, _)| it.seen_clock > clock) {
-                *slot = Some(Err(rolled_back(clock, it.seen_clock)));
+        let progress = prepared.progress();
+        if open.iter().any(|it| it.seen > progress) {
+            for (it, slot) in open.iter().zip(slots).filter(|(it, _)| it.seen > progress) {
+                *slot = Some(Err(rolled_back(progress, it.seen)));
             }
             return self.try_run(submissions, outcomes);
         }
@@ -161,16 +160,16 @@ impl Balancer {
             if user.as_ref().is_some_and(|user| !user.rights.read) {
                 own.iter_mut().for_each(|row| row[0].0[reply::KEYS] = 0);
             }
-            *slot = Some(Ok((clock + shards, own)));
+            *slot = Some(Ok((progress + shards, own)));
         }
         Ok(())
     }
 }
 
-fn rolled_back(clock: u64, seen: u64) -> Failure {
+fn rolled_back(progress: u64, seen: u64) -> Failure {
     error!(
         RolledBack,
-        "the cluster was rolled back: it is at epoch {clock}, and this device has seen {seen}. If a backup was restored on purpose, run `caligo check --accept-rollback`"
+        "the cluster was rolled back: it is at epoch {progress}, and this device has seen {seen}. If a backup was restored on purpose, run `caligo check --accept-rollback`"
     )
     .into()
 }

@@ -39,6 +39,8 @@ pub struct Probed {
     /// How many keys there are. Secret.
     pub keys: u64,
     /// The sum of the shards' epochs. Public.
+    pub progress: u64,
+    /// The highest clock that any shard has seen. Public.
     pub clock: u64,
 }
 
@@ -130,7 +132,8 @@ impl Routing {
         Ok(Probed {
             versions: self.keys.iter().zip(rows.chunks()).map(version_of).collect(),
             keys: answers.iter().map(|batch| batch[self.bins.size()][0].0[0]).sum(),
-            clock: reports.iter().map(|report| report.epoch).sum(),
+            progress: reports.iter().map(|report| report.epoch).sum(),
+            clock: reports.iter().map(|report| report.clock).max().unwrap_or(0),
         })
     }
 }

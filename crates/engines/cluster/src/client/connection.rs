@@ -21,6 +21,7 @@ use crate::{Rights, Settings, User, VaultId, attestation};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const DESCRIBE_INTERVAL: Duration = Duration::from_secs(30);
 const MAX_BALANCERS: usize = 64;
 
 struct Route {
@@ -35,6 +36,7 @@ pub struct Connection {
     connecting: Connecting,
     /// The one in use comes first.
     routes: Mutex<Vec<Arc<Route>>>,
+    described: Mutex<Instant>,
 }
 
 fn route(address: Address) -> Arc<Route> {
@@ -44,7 +46,13 @@ fn route(address: Address) -> Arc<Route> {
 impl Connection {
     /// With a measurement, nothing is sent to a balancer that has not attested to it. This makes no request.
     pub fn new(address: Address, measurement: Option<Measurement>, connecting: Connecting) -> Self {
-        Self { routes: vec![route(address.clone())].into(), address, measurement, connecting }
+        Self {
+            routes: vec![route(address.clone())].into(),
+            address,
+            measurement,
+            connecting,
+            described: Instant::now().into(),
+        }
     }
 
     /// The same cluster, as another user.
@@ -59,6 +67,7 @@ impl Connection {
             address: self.address.for_guest(credential),
             connecting: self.connecting.clone(),
             routes: Mutex::new(routes),
+            described: Instant::now().into(),
             ..*self
         }
     }
@@ -127,21 +136,36 @@ impl Connection {
     pub fn describe(&self) -> Result<About> {
         let about: About = self.ask(&Call::Describe, Duration::ZERO)?;
         about.shape.map(|shape| shape.settings.check()).transpose().map_err(|_| malformed())?;
-        let others = about
-            .balancers
-            .iter()
-            .flatten()
-            .take(MAX_BALANCERS)
-            .filter_map(|(host, port)| self.address.via(host, *port).ok());
+        self.learn(&about);
+        Ok(about)
+    }
+
+    fn learn(&self, about: &About) {
+        let places = about.balancers.iter().flatten().take(MAX_BALANCERS);
+        let mut wanted: Vec<_> =
+            places.filter_map(|(host, port)| self.address.via(host, *port).ok()).collect();
         let mut routes = self.routes.lock();
-        for address in others {
-            if routes.len() <= MAX_BALANCERS
-                && routes.iter().all(|it| *it.client.address() != address)
-            {
+        wanted.extend([self.address.clone(), routes[0].client.address().clone()]);
+        routes.retain(|it| wanted.contains(it.client.address()));
+        for address in wanted {
+            if routes.iter().all(|it| *it.client.address() != address) {
                 routes.push(route(address));
             }
         }
-        Ok(about)
+    }
+
+    /// Now and then, asks the balancer that has just answered which others there are.
+    pub(super) fn keep_up(&self) {
+        if let Some(mut described) =
+            self.described.try_lock().filter(|it| it.elapsed() >= DESCRIBE_INTERVAL)
+        {
+            let route = self.routes.lock()[0].clone();
+            let about = self
+                .attest(&route)
+                .and_then(|()| Ok(protocol::ask(&route.client, &Call::Describe, Duration::ZERO)?));
+            about.iter().for_each(|about| self.learn(about));
+            *described = Instant::now();
+        }
     }
 
     /// Like [`describe`](Self::describe), but `None` for a server of another kind.
@@ -215,5 +239,10 @@ pub(super) fn exchange(
             .map(|own| Rows::from_bytes(bytes.split_off(..own.bytes().len())?, own.width()));
         replies.collect::<Option<_>>().filter(|_| bytes.is_empty()).ok_or_else(malformed)
     };
-    protocol::call(client, (call, &Vec::from_iter(rows.iter().map(|it| &**it))), WAIT, split)
+    protocol::call(
+        client,
+        (call, &Vec::from_iter(rows.iter().map(|it| &**it))),
+        Duration::ZERO,
+        split,
+    )
 }

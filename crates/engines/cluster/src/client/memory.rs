@@ -9,24 +9,24 @@ use caligo_host::{Disk, RealDisk, unless_missing};
 use caligo_report::{Context, Result, show_path};
 use parking_lot::Mutex;
 
-const FILE: &str = "cluster-clock";
+const FILE: &str = "cluster-progress";
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The highest clock seen. It is saved every second, and when it is dropped.
+/// The highest progress seen. It is saved every second, and when it is dropped.
 pub struct Memory {
     file: Option<(PathBuf, SealKey)>,
-    clock: AtomicU64,
+    progress: AtomicU64,
     saved: Mutex<(u64, Instant)>,
 }
 
 impl Memory {
     /// Kept in `state_dir`, or else only as long as this value.
     pub fn new(state_dir: Option<PathBuf>, master: &MasterKey) -> Self {
-        let file = state_dir.map(|dir| (dir.join(FILE), master.seal_key("cluster clock")));
-        let memory = Self { file, clock: 0.into(), saved: (0, Instant::now()).into() };
-        let clock = memory.read().unwrap_or(0);
-        memory.clock.store(clock, SeqCst);
-        memory.saved.lock().0 = clock;
+        let file = state_dir.map(|dir| (dir.join(FILE), master.seal_key("cluster progress")));
+        let memory = Self { file, progress: 0.into(), saved: (0, Instant::now()).into() };
+        let progress = memory.read().unwrap_or(0);
+        memory.progress.store(progress, SeqCst);
+        memory.saved.lock().0 = progress;
         memory
     }
 
@@ -39,12 +39,12 @@ impl Memory {
             .map(u64::from_le_bytes)
     }
 
-    pub(super) fn clock(&self) -> u64 {
-        self.clock.load(SeqCst)
+    pub(super) fn progress(&self) -> u64 {
+        self.progress.load(SeqCst)
     }
 
-    pub(super) fn note(&self, clock: u64) {
-        self.clock.fetch_max(clock, SeqCst);
+    pub(super) fn note(&self, progress: u64) {
+        self.progress.fetch_max(progress, SeqCst);
         if let Some(mut saved) =
             self.saved.try_lock().filter(|saved| saved.1.elapsed() >= SAVE_INTERVAL)
         {
@@ -54,23 +54,23 @@ impl Memory {
 
     /// A device that cannot write its state can still use the cluster.
     fn save(&self, saved: &mut (u64, Instant)) {
-        let clock = self.clock();
+        let progress = self.progress();
         if let Some((path, key)) =
-            self.file.as_ref().filter(|_| clock > saved.0 && Some(clock) > self.read())
+            self.file.as_ref().filter(|_| progress > saved.0 && Some(progress) > self.read())
         {
             // Other processes save too.
             let draft = path.with_added_extension(unique_name());
             let _ = (path.parent().map_or(Ok(()), |dir| RealDisk.create_dirs(dir)))
-                .and_then(|()| RealDisk.replace(&draft, &key.seal(b"", &clock.to_le_bytes())))
+                .and_then(|()| RealDisk.replace(&draft, &key.seal(b"", &progress.to_le_bytes())))
                 .and_then(|()| RealDisk.rename(&draft, path));
         }
-        *saved = (clock, Instant::now());
+        *saved = (progress, Instant::now());
     }
 
     /// Takes whatever the cluster shows next as the truth.
     pub fn forget(&self) -> Result<()> {
         let mut saved = self.saved.lock();
-        self.clock.store(0, SeqCst);
+        self.progress.store(0, SeqCst);
         saved.0 = 0;
         let Some((path, _)) = &self.file else { return Ok(()) };
         unless_missing(RealDisk.remove(path)).map(drop).context(|| show_path(path))

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use caligo_crypto::MasterKey;
 use caligo_oblivious::Rows;
-use caligo_report::{Result, fail, size};
+use caligo_report::{Error, Result, fail, size};
 use caligo_wire::Credential;
 use parking_lot::Mutex;
 
@@ -36,7 +36,7 @@ pub struct Cluster {
     sealer: Arc<Sealer>,
     memory: Arc<Memory>,
     gatherer: Gatherer<Arc<Rows>, Result<Rows, Failure>>,
-    /// The clock of the newest reply, and how many keys there were then.
+    /// The progress of the newest reply, and how many keys there were then.
     keys: Mutex<Option<(u64, u64)>>,
 }
 
@@ -121,10 +121,18 @@ impl Cluster {
                 Ok((replies, _)) => replies.into_iter().map(Ok).collect(),
                 Err(failure) => vec![Err(failure); all.len()],
             });
+        let replies = replies.map_err(|failure| match failure {
+            Failure::InDoubt(error) => {
+                Error::new(error.kind(), format!("{error} (it may yet take effect)"))
+            }
+            Failure::NotBegun(error) => error,
+        });
         Ok(self.unseal(requests, &rows, replies?))
     }
 
-    /// Sends the same rows until they are answered, whatever they are. Says whether they may have been served more than once.
+    /// Sends the same rows until they are answered, whatever they are. Says whether they may have
+    /// been served more than once. A copy that a suspended balancer holds may even be served later,
+    /// so this is for swaps, and for records that are written only once.
     fn run_until_answered(&self, requests: &[Request<'_>]) -> Result<(Vec<Reply>, bool)> {
         let rows = [self.seal(requests)?];
         let (mut replies, is_repeated) = self.send(&rows, true)?;
@@ -161,14 +169,15 @@ impl Cluster {
         repeats_in_doubt: bool,
     ) -> Result<(Vec<Rows>, bool), Failure> {
         let (call, mut is_repeated) =
-            (Call::Exchange { vault: self.vault, seen_clock: self.memory.clock() }, false);
-        let (clock, replies) = self.connection.persist(repeats_in_doubt, |client| {
+            (Call::Exchange { vault: self.vault, seen: self.memory.progress() }, false);
+        let (progress, replies) = self.connection.persist(repeats_in_doubt, |client| {
             connection::exchange(client, &call, rows)
                 .inspect_err(|it| is_repeated |= matches!(it, Failure::InDoubt(_)))
         })?;
-        self.memory.note(clock);
+        self.memory.note(progress);
+        self.connection.keep_up();
         let mut keys = self.keys.lock();
-        *keys = keys.max(Some((clock, replies[0][0][0].0[reply::KEYS])));
+        *keys = keys.max(Some((progress, replies[0][0][0].0[reply::KEYS])));
         Ok((replies, is_repeated))
     }
 

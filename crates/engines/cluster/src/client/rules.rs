@@ -27,8 +27,7 @@ impl Cluster {
         };
         let mut existed = Vec::new();
         for keys in keys.chunks(self.settings.max_batch() / 2) {
-            for reply in self.run_until_answered(&Vec::from_iter(keys.iter().flat_map(requests)))?.0
-            {
+            for reply in self.run(&Vec::from_iter(keys.iter().flat_map(requests)))? {
                 existed.push(served(reply)?.0.is_some());
             }
         }

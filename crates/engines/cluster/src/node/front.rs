@@ -10,9 +10,12 @@ use caligo_wire::{Credential, Responder, Service, ServiceName};
 use super::catalog::Catalog;
 use super::directory::{Directory, Distant};
 use crate::balancer::{Balancer, Links};
+use crate::machine::check_memory;
 use crate::meters::EpochMeters;
-use crate::protocol::{About, Attestation, Call, FRONT, Failure, Upkeep, decode, respond};
-use crate::shard::{Shard, check_memory};
+use crate::protocol::{
+    About, Attestation, Call, FRONT, Failure, ShardReport, Upkeep, decode, respond,
+};
+use crate::shard::Shard;
 use crate::users::Users;
 use crate::{Shape, Storage, User, attestation};
 
@@ -100,6 +103,15 @@ impl Front {
         })
     }
 
+    /// What is wrong with the list of users is told with the first shard.
+    fn inspect(&self, upkeep: Upkeep) -> Result<Vec<Result<ShardReport>>> {
+        let mut reports = self.working()?.balancer.inspect(upkeep);
+        if let Ok(first) = &mut reports[0] {
+            first.findings.extend(self.users.inspect(upkeep).err());
+        }
+        Ok(reports)
+    }
+
     fn change(&self, call: Call) -> Result<()> {
         match call {
             Call::Create(settings, vault) => {
@@ -165,17 +177,15 @@ impl Service for Front {
         });
         match allowed {
             Err(error) => plain::<()>(responder, Err(error)),
-            Ok((Call::Exchange { vault, seen_clock }, rows, user)) => {
-                match self.exchange((vault, seen_clock), rows, user) {
-                    Ok((clock, replies)) => respond(responder, Ok(clock), &[&replies]),
+            Ok((Call::Exchange { vault, seen }, rows, user)) => {
+                match self.exchange((vault, seen), rows, user) {
+                    Ok((progress, replies)) => respond(responder, Ok(progress), &[&replies]),
                     Err(failure) => respond::<u64>(responder, Err(failure), &[]),
                 }
             }
             Ok((Call::Describe, _, user)) => plain(responder, self.describe(user)),
             Ok((Call::Attest, ..)) => plain(responder, Ok(&self.evidence)),
-            Ok((Call::Inspect(upkeep), ..)) => {
-                plain(responder, self.working().map(|it| it.balancer.inspect(upkeep)))
-            }
+            Ok((Call::Inspect(upkeep), ..)) => plain(responder, self.inspect(upkeep)),
             Ok((Call::Users, ..)) => {
                 plain(responder, self.working().and_then(|_| self.users.list()))
             }

@@ -2,21 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
-use caligo_report::{Error, Result, error};
+use caligo_report::{Error, Result, error, fail};
+use caligo_store::Store;
 use caligo_wire::{Responder, Service, ServiceName};
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::catalog::Catalog;
 use super::membership::{NODES, OWNERS, write_place};
+use super::sharing::{Move, next_move};
 use crate::etcd::{Etcd, Lease};
+use crate::machine::check_memory;
 use crate::protocol::{
     Attestation, Failure, NodeCall, Place, SHARDS, ShardReport, decode, respond,
 };
 use crate::shard::Shard;
-use crate::{Storage, VaultId};
+use crate::{Shape, Storage, VaultId};
+
+/// A shard that has failed for so long is left to a node that may do better.
+const FAILING_TIME: Duration = Duration::from_secs(5);
+/// A shard that comes later is not the one whose loss the operator had in mind.
+const ACCEPTING_TIME: Duration = Duration::from_secs(300);
 
 pub struct Hosting {
     pub storage: Storage,
@@ -24,43 +33,41 @@ pub struct Hosting {
     pub evidence: Attestation,
     pub shards: Mutex<BTreeMap<u32, Arc<Shard>>>,
     pub owned: Gauge,
+    pub started: Instant,
+    /// Lives while the node stands aside, until its storage works again.
+    pub recovery: Mutex<Weak<()>>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-enum Move {
-    Claim(u32),
-    Release(u32),
-}
-
-/// One step towards every shard having an owner, and no node two more than another.
-fn next_move(me: Lease, nodes: &[Lease], owners: &BTreeMap<u32, Lease>, shards: u32) -> Vec<Move> {
-    let load = |node: &Lease| owners.values().filter(|owner| *owner == node).count();
-    let (mut loads, mut moves): (Vec<_>, _) =
-        (nodes.iter().map(|node| (load(node), *node)).collect(), Vec::new());
-    for shard in (0..shards).filter(|shard| !owners.contains_key(shard)) {
-        let Some((load, idlest)) = loads.iter_mut().min() else { break };
-        *load += 1;
-        moves.extend((*idlest == me).then_some(Move::Claim(shard)));
+fn wait_for_storage(store: &Weak<dyn Store>, _waiting: Arc<()>) {
+    let name = format!("trials/{}", caligo_crypto::unique_name());
+    loop {
+        std::thread::sleep(FAILING_TIME);
+        if store
+            .upgrade()
+            .is_none_or(|it| it.put(&name, b"trial").and_then(|()| it.delete(&name)).is_ok())
+        {
+            return;
+        }
     }
-    if let (Some(least), Some(&(most, busiest))) = (loads.iter().min(), loads.iter().max())
-        && owners.len() == shards as usize
-        && busiest == me
-        && most >= least.0 + 2
-    {
-        moves.extend(
-            owners.iter().rfind(|(_, owner)| **owner == me).map(|(shard, _)| Move::Release(*shard)),
-        );
-    }
-    moves
 }
 
 impl Hosting {
     pub fn tend(&self, etcd: &Etcd, place: &Place, lease: Lease) -> Result<()> {
-        // A node that cannot read the storage would be waited for in vain.
-        let shape = self.catalog.shape()?;
+        let (shape, node) = (self.catalog.shape()?, format!("{NODES}/{lease:x}"));
         let mut nodes: Vec<_> = etcd.list(NODES)?.iter().map(|node| node.lease).collect();
+        if let Err(unfit) = self.check_fit(shape, nodes.iter().any(|other| *other != lease)) {
+            let own = self
+                .shards
+                .lock()
+                .keys()
+                .map(|shard| format!("{OWNERS}/{shard}"))
+                .collect::<Vec<_>>();
+            [node].iter().chain(&own).try_for_each(|name| etcd.release(name, lease))?;
+            self.keep_only(&BTreeMap::new());
+            return Err(unfit);
+        }
         if !nodes.contains(&lease) {
-            etcd.swap(&format!("{NODES}/{lease:x}"), None, &write_place(place), lease)?;
+            etcd.swap(&node, None, &write_place(place), lease)?;
             nodes.push(lease);
         }
         let Some(shape) = shape else { return Ok(()) };
@@ -83,21 +90,46 @@ impl Hosting {
         }
         let mut own = if moves.is_empty() { before } else { owners()? };
         own.retain(|_, owner| *owner == lease);
-        let mut shards = self.shards.lock();
-        let lost: Vec<_> = shards.extract_if(.., |shard, _| !own.contains_key(shard)).collect();
-        if !lost.is_empty() {
-            // Dropping one waits for its snapshot, and the lease cannot wait.
-            std::thread::spawn(move || drop(lost));
-        }
+        self.keep_only(&own);
+        let (mut shards, mut storage) = (self.shards.lock(), self.storage.clone());
+        storage.accepts_loss &= self.started.elapsed() < ACCEPTING_TIME;
         for number in own.into_keys() {
             shards.entry(number).or_insert_with(|| {
-                let shard = Arc::new(Shard::new(self.storage.clone(), shape, number));
+                let shard = Arc::new(Shard::new(storage.clone(), shape, number));
                 let loading = shard.clone();
                 std::thread::spawn(move || loading.prepare());
                 shard
             });
         }
         self.owned.set(shards.len() as i64);
+        Ok(())
+    }
+
+    fn keep_only(&self, own: &BTreeMap<u32, Lease>) {
+        let mut shards = self.shards.lock();
+        let lost: Vec<_> = shards.extract_if(.., |shard, _| !own.contains_key(shard)).collect();
+        self.owned.set(shards.len() as i64);
+        if !lost.is_empty() {
+            // Dropping one waits for its snapshot, and the lease cannot wait.
+            std::thread::spawn(move || drop(lost));
+        }
+    }
+
+    /// Every epoch needs every shard, so a node that cannot serve its own must not keep them.
+    fn check_fit(&self, shape: Option<Shape>, has_peers: bool) -> Result<()> {
+        shape.map(|shape| check_memory(shape.shard_bytes())).transpose()?;
+        let mut recovery = self.recovery.lock();
+        if has_peers
+            && recovery.strong_count() == 0
+            && self.shards.lock().values().any(|it| it.failing_for() >= FAILING_TIME)
+        {
+            let (waiting, store) = (Arc::new(()), Arc::downgrade(&self.storage.store));
+            *recovery = Arc::downgrade(&waiting);
+            std::thread::spawn(move || wait_for_storage(&store, waiting));
+        }
+        if recovery.strong_count() > 0 {
+            fail!(NotNow, "this node leaves its shards to others until its storage works again");
+        }
         Ok(())
     }
 
@@ -130,33 +162,6 @@ impl Service for Hosting {
         match answer {
             Ok((report, rows)) => respond(responder, Ok(report), &[&rows]),
             Err(error) => respond::<ShardReport>(responder, Err(Failure::InDoubt(error)), &[]),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn shards_spread_evenly_from_any_start_and_then_stay() {
-        for (shards, nodes, on_first) in [(4, 3, 4), (3, 3, 0), (1, 4, 1), (9, 2, 8), (64, 5, 64)] {
-            let nodes: Vec<Lease> = (1..=nodes).collect();
-            let mut owners: BTreeMap<_, _> = (0..on_first).map(|shard| (shard, 1)).collect();
-            for me in nodes.repeat(2 * shards as usize) {
-                for step in next_move(me, &nodes, &owners, shards) {
-                    match step {
-                        Move::Claim(shard) => assert_eq!(owners.insert(shard, me), None),
-                        Move::Release(shard) => assert_eq!(owners.remove(&shard), Some(me)),
-                    }
-                }
-            }
-            let loads = nodes.iter().map(|node| owners.values().filter(|it| *it == node).count());
-            assert!(
-                owners.len() == shards as usize
-                    && loads.clone().max() <= loads.min().map(|it| it + 1)
-            );
-            assert!(nodes.iter().all(|me| next_move(*me, &nodes, &owners, shards).is_empty()));
         }
     }
 }

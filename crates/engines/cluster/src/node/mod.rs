@@ -5,10 +5,11 @@ mod directory;
 mod front;
 mod hosting;
 mod membership;
+mod sharing;
 
 use std::net::TcpListener;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use caligo_attest::Measurement;
 use caligo_report::{Error, Progress, Result, Silent, fail};
@@ -170,6 +171,8 @@ impl NodeSetup {
             evidence,
             shards: Default::default(),
             owned,
+            started: Instant::now(),
+            recovery: Default::default(),
         });
         hosting.catalog.shape()?;
         let (tending, watching) = (hosting.clone(), hosting.clone());

@@ -42,6 +42,7 @@ pub struct Calibration {
     /// To store each byte of a large one.
     pub put_byte: f64,
     pub cores: f64,
+    pub memory: u64,
 }
 
 /// The mean over a while, after one run to warm up.
@@ -181,6 +182,7 @@ impl Calibration {
             seal: seal(settings)?,
             put: small?,
             put_byte: large? / SAMPLE_BLOB_LEN as f64,
+            memory: crate::machine::memory_of_machine(),
             cores: rayon::current_num_threads() as f64,
         })
     }

@@ -10,7 +10,7 @@ use caligo_report::{Result, fail};
 use caligo_store::Store;
 
 use crate::settings::{BALANCERS, SHARDS};
-use crate::shard::{memory_of_machine, snapshot_share};
+use crate::shard::snapshot_share;
 use crate::{Settings, Shape, Wishes, batch_size};
 use calibration::Calibration;
 
@@ -93,7 +93,7 @@ impl Calibration {
     fn try_setup(&self, demand: &Demand, settings: Settings, is_one_process: bool) -> Option<Plan> {
         let (shape, most) = (Shape::new(settings, Default::default()), settings.max_batch() as u64);
         let memory = shape.shard_bytes() + BATCH_COPIES * most * settings.request_len() as u64;
-        if memory as f64 > USABLE_MEMORY * memory_of_machine() as f64 {
+        if memory as f64 > USABLE_MEMORY * self.memory as f64 {
             return None;
         }
         let batches = std::iter::successors(Some(1), |size| {

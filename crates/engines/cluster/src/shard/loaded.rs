@@ -11,11 +11,11 @@ use caligo_oblivious::Rows;
 use caligo_report::{Context, Error, Result, count, error, fail};
 
 use super::archive::{Archive, EntryHead};
-use super::recovery::recover;
-use super::snapshots::Snapshots;
+use super::recovery::{Survey, recover};
+use super::snapshots::{Hold, Snapshots};
 use super::table::Table;
 use crate::anchors::{LOSS_ADVICE, Mark};
-use crate::protocol::{ShardReport, Ticket, Upkeep};
+use crate::protocol::{ShardReport, Ticket};
 
 pub struct Loaded {
     archive: Archive,
@@ -47,7 +47,12 @@ fn store_entry(archive: &Archive, number: u64, blob: &[u8]) -> Result<bool> {
 impl Loaded {
     pub fn load(archive: Archive) -> Result<Self> {
         let mut table = Table::empty(archive.shape)?;
-        let found = recover(&archive, Some(&mut table))?;
+        let survey = Survey::of(&archive)?;
+        let found = recover(&archive, &survey, Some(&mut table))?;
+        // The last owner may still be at work, and deleting what it has replaced.
+        if !found.findings.is_empty() && Survey::of(&archive)? != survey {
+            fail!(NotNow, "another node is still writing {}", archive.name);
+        }
         if let Some(first) = found.findings.first().filter(|_| !archive.storage.accepts_loss) {
             let advice =
                 if found.anchor.is_some() { format!("; {LOSS_ADVICE}") } else { String::new() };
@@ -84,6 +89,7 @@ impl Loaded {
         ShardReport {
             epoch: self.head.number,
             logged: self.head.number - self.snapshots.oldest(),
+            clock: self.tickets.iter().map(|ticket| ticket.clock).max().unwrap_or(0),
             ..ShardReport::default()
         }
     }
@@ -105,21 +111,37 @@ impl Loaded {
         Ok(())
     }
 
+    /// An anchor that is behind is damage, and this table may then be the only good copy.
+    fn check_anchor(&mut self) -> Result<()> {
+        let found = self.archive.storage.anchors.get(&self.archive.name)?;
+        if self.is_behind(found) {
+            fail!(
+                RolledBack,
+                "the anchor of {} has gone back; `caligo check --repair` restores it from the node's memory",
+                self.archive.name
+            );
+        }
+        self.unless_overtaken(found == Some(self.head))
+    }
+
+    fn is_behind(&self, found: Option<Mark>) -> bool {
+        found.map(|it| it.number) < self.anchor.map(|it| it.number)
+    }
+
     fn settle(&mut self) -> Result<()> {
         self.store_head()?;
         if self.anchor != Some(self.head) {
-            let has_moved =
-                self.archive.storage.anchors.advance(&self.archive.name, self.anchor, self.head)?;
-            self.unless_overtaken(has_moved)?;
+            if !self.archive.storage.anchors.advance(&self.archive.name, self.anchor, self.head)? {
+                self.check_anchor()?;
+            }
             self.anchor = Some(self.head);
         }
         Ok(())
     }
 
-    fn confirm_newest(&mut self) -> Result<()> {
+    pub fn confirm_newest(&mut self) -> Result<()> {
         self.settle()?;
-        let anchor = self.archive.storage.anchors.get(&self.archive.name)?;
-        self.unless_overtaken(anchor == Some(self.head))
+        self.check_anchor()
     }
 
     fn next_entry(&mut self, seat: usize) -> EntryHead {
@@ -181,14 +203,20 @@ impl Loaded {
         self.snapshots.save_all(&self.table, self.head)
     }
 
-    pub fn inspect(&mut self, upkeep: Upkeep) -> Result<ShardReport> {
+    /// Stores all of it afresh, whatever has become of the storage and the anchor.
+    pub fn restore(&mut self) -> Result<()> {
+        let found = self.archive.storage.anchors.get(&self.archive.name)?;
+        if self.is_behind(found) {
+            self.anchor = found;
+        }
         self.confirm_newest()?;
-        self.snapshots.finish();
-        let findings = match upkeep {
-            Upkeep::Look => Vec::new(),
-            Upkeep::Verify => recover(&self.archive, None)?.findings,
-            Upkeep::Rewrite => self.rewrite().map(|()| Vec::new())?,
-        };
-        Ok(ShardReport { findings, ..self.report() })
+        self.rewrite()
+    }
+
+    /// What is stored now. None of it is deleted while the hold lives.
+    pub fn survey(&mut self) -> Result<(Survey, Hold)> {
+        self.confirm_newest()?;
+        let hold = self.snapshots.hold();
+        Ok((Survey::of(&self.archive)?, hold))
     }
 }

@@ -8,13 +8,14 @@ mod snapshots;
 mod table;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use caligo_oblivious::Rows;
-use caligo_report::{Error, ErrorKind, Result, fail, size};
+use caligo_report::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
-use crate::protocol::{ShardCall, ShardReport, take_rows};
+use crate::protocol::{ShardCall, ShardReport, Upkeep, take_rows};
 use crate::{Shape, Storage};
 use archive::Archive;
 pub use archive::shard_name;
@@ -31,42 +32,45 @@ pub type Answer = (ShardReport, Arc<Rows>);
 pub struct Shard {
     archive: Archive,
     loaded: Mutex<Option<Loaded>>,
-    trouble: Mutex<Option<(Instant, Error)>>,
+    /// Only its first load may accept a loss.
+    has_loaded: AtomicBool,
+    trouble: Mutex<Option<Trouble>>,
 }
 
-#[cfg(target_os = "linux")]
-pub fn memory_of_machine() -> u64 {
-    let system = rustix::system::sysinfo();
-    (system.totalram as u128 * u128::from(system.mem_unit)) as u64
+struct Trouble {
+    error: Error,
+    first: Instant,
+    last: Instant,
 }
 
-#[cfg(not(target_os = "linux"))]
-pub fn memory_of_machine() -> u64 {
-    u64::MAX
-}
-
-/// Refuses slots that this machine could never hold.
-pub fn check_memory(bytes: u64) -> Result<()> {
-    if bytes > memory_of_machine() {
-        let (needed, memory) = (size(bytes), size(memory_of_machine()));
-        fail!(
-            TooLarge,
-            "this needs {needed} of memory, and the node has {memory}; use a smaller capacity, or more shards on more nodes"
-        );
-    }
-    Ok(())
+fn is_damage(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Damaged | ErrorKind::RolledBack)
 }
 
 impl Shard {
     /// Shard `number` of a cluster. Nothing is read yet.
     pub fn new(storage: Storage, shape: Shape, number: u32) -> Self {
         let archive = Archive { storage, shape, name: shard_name(number) };
-        Self { archive, loaded: Mutex::default(), trouble: Mutex::default() }
+        Self {
+            archive,
+            loaded: Mutex::default(),
+            has_loaded: false.into(),
+            trouble: Mutex::default(),
+        }
     }
 
     /// Why the last call failed, if it did.
     pub fn trouble(&self) -> Option<Error> {
-        self.trouble.lock().as_ref().map(|(_, error)| error.clone())
+        self.trouble.lock().as_ref().map(|it| it.error.clone())
+    }
+
+    /// For how long its calls have failed, for a cause that another node may not have.
+    pub(crate) fn failing_for(&self) -> Duration {
+        let trouble = self.trouble.lock();
+        trouble
+            .as_ref()
+            .filter(|it| !is_damage(&it.error))
+            .map_or(Duration::ZERO, |it| it.last - it.first)
     }
 
     /// Loads it, unless that is done.
@@ -74,49 +78,69 @@ impl Shard {
         self.with(|_| Ok(()))
     }
 
+    fn load(&self) -> Result<Loaded> {
+        let mut archive = self.archive.clone();
+        archive.storage.accepts_loss &= !self.has_loaded.load(Relaxed);
+        Loaded::load(archive).inspect(|_| self.has_loaded.store(true, Relaxed))
+    }
+
     fn with<T>(&self, work: impl FnOnce(&mut Loaded) -> Result<T>) -> Result<T> {
-        let mut loaded = self.loaded.lock();
-        if let Some((since, error)) = &*self.trouble.lock()
-            && matches!(error.kind(), ErrorKind::Damaged | ErrorKind::RolledBack)
-            && since.elapsed() < PAUSE_AFTER_DAMAGE
+        let (mut loaded, start) = (self.loaded.lock(), Instant::now());
+        if let Some(Trouble { error, last, .. }) = &*self.trouble.lock()
+            && loaded.is_none()
+            && is_damage(error)
+            && last.elapsed() < PAUSE_AFTER_DAMAGE
         {
             return Err(error.clone());
         }
-        let load = || {
-            check_memory(self.archive.shape.shard_bytes())
-                .and_then(|()| Loaded::load(self.archive.clone()))
-        };
-        let outcome =
-            loaded.take().map_or_else(load, Ok).and_then(|shard| work(loaded.insert(shard)));
-        loaded.take_if(|shard| shard.is_outdated);
-        let failure = outcome.as_ref().err().filter(|error| error.kind() != ErrorKind::Interrupted);
-        let known = std::mem::replace(
-            &mut *self.trouble.lock(),
-            failure.map(|it| (Instant::now(), it.clone())),
-        );
-        if let Some(error) = failure.filter(|_| known.is_none()) {
-            self.archive.storage.progress.notice(&error.to_string());
+        let outcome = loaded
+            .take()
+            .map_or_else(|| self.load(), Ok)
+            .and_then(|shard| work(loaded.insert(shard)));
+        let is_outdated = loaded.take_if(|shard| shard.is_outdated).is_some();
+        let failure =
+            outcome.as_ref().err().filter(|it| it.kind() != ErrorKind::Interrupted && !is_outdated);
+        let mut trouble = self.trouble.lock();
+        let first = trouble.take().map(|it| it.first);
+        if let Some(error) = failure.cloned() {
+            if first.is_none() {
+                self.archive.storage.progress.notice(&error.to_string());
+            }
+            *trouble = Some(Trouble { error, first: first.unwrap_or(start), last: Instant::now() });
         }
         outcome
+    }
+
+    fn inspect(&self, upkeep: Upkeep) -> Result<ShardReport> {
+        match upkeep {
+            Upkeep::Look => self.with(|shard| shard.confirm_newest().map(|()| shard.report())),
+            Upkeep::Rewrite => self.with(|shard| shard.restore().map(|()| shard.report())),
+            Upkeep::Verify => {
+                // Batches go on meanwhile.
+                let ((survey, _hold), report) =
+                    self.with(|shard| Ok((shard.survey()?, shard.report())))?;
+                Ok(ShardReport {
+                    findings: recovery::recover(&self.archive, &survey, None)?.findings,
+                    ..report
+                })
+            }
+        }
     }
 
     /// Serves a balancer's call, with the bytes of its rows.
     pub fn serve(&self, call: ShardCall, rows: &[u8]) -> Result<Answer> {
         let settings = self.archive.shape.settings;
         let rows = |width| take_rows(rows, width, settings.max_batch());
-        let with_report = |shard: &Loaded, rows| (shard.report(), rows);
         match call {
             ShardCall::Probe => {
-                self.with(|shard| shard.probe(rows(1)?).map(|it| with_report(shard, it)))
+                let probes = rows(1)?;
+                self.with(|shard| shard.probe(probes).map(|it| (shard.report(), it)))
             }
-            ShardCall::Apply(ticket) => self.with(|shard| {
-                shard
-                    .apply(ticket, rows(settings.request_width())?)
-                    .map(|it| with_report(shard, it))
-            }),
-            ShardCall::Inspect(upkeep) => {
-                self.with(|shard| Ok((shard.inspect(upkeep)?, Rows::zeroed(0, 1).into())))
+            ShardCall::Apply(ticket) => {
+                let orders = rows(settings.request_width())?;
+                self.with(|shard| shard.apply(ticket, orders).map(|it| (shard.report(), it)))
             }
+            ShardCall::Inspect(upkeep) => Ok((self.inspect(upkeep)?, Rows::zeroed(0, 1).into())),
         }
     }
 }

@@ -4,7 +4,7 @@
 //! vouches for all of them.
 
 use caligo_oblivious::Rows;
-use caligo_report::{Error, ErrorKind, Result, error, fail};
+use caligo_report::{Error, ErrorKind, Result, error};
 
 use super::archive::{Archive, Listing};
 use super::table::Table;
@@ -34,10 +34,23 @@ impl Recovered {
     }
 }
 
+/// What the anchor and the store say there is.
+#[derive(PartialEq, Eq)]
+pub struct Survey(Option<Mark>, Listing);
+
+impl Survey {
+    pub fn of(archive: &Archive) -> Result<Self> {
+        Ok(Self(archive.storage.anchors.get(&archive.name)?, archive.list()?))
+    }
+}
+
 /// Without a table, it only verifies. With one, it stops replaying at a finding, unless losses are accepted.
-pub fn recover(archive: &Archive, mut table: Option<&mut Table>) -> Result<Recovered> {
-    let anchor = archive.storage.anchors.get(&archive.name)?;
-    let listing = archive.list()?;
+pub fn recover(
+    archive: &Archive,
+    survey: &Survey,
+    mut table: Option<&mut Table>,
+) -> Result<Recovered> {
+    let &Survey(anchor, ref listing) = survey;
     let seats = archive.shape.settings.balancers as usize;
     let numbers = listing.parts.iter().map(|it| it.1).chain(listing.entries.iter().copied());
     let mut found = Recovered {
@@ -49,13 +62,18 @@ pub fn recover(archive: &Archive, mut table: Option<&mut Table>) -> Result<Recov
         answers: vec![None; seats],
         findings: Vec::from_iter(anchor.is_none().then(|| no_anchor(&archive.name))),
     };
-    let mut marks = read_parts(archive, &listing, table.as_deref_mut(), &mut found)?;
-    marks.extend(anchor);
-    replay(archive, &listing, table, &marks, &mut found)?;
-    // The last owner may still be at work, and deleting what it has replaced.
-    if !found.findings.is_empty() && archive.list()? != listing {
-        fail!(NotNow, "another node is still writing {}", archive.name);
+    // A part is saved only once it is anchored, and only the last entry can be ahead of that.
+    if let Some(Mark { number, .. }) = anchor
+        && (listing.parts.iter().any(|it| it.1 > number) || found.highest > number + 1)
+    {
+        found.findings.push(error!(
+            RolledBack,
+            "{} is past its anchor, so it is a fork, or the anchor was rolled back", archive.name
+        ));
     }
+    let mut marks = read_parts(archive, listing, table.as_deref_mut(), &mut found)?;
+    marks.extend(anchor);
+    replay(archive, listing, table, &marks, &mut found)?;
     Ok(found)
 }
 

@@ -2,6 +2,7 @@
 //!
 //! When a part is saved depends only on the number and the sizes of batches.
 
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use caligo_report::Result;
@@ -17,7 +18,11 @@ const EPOCHS_PER_SNAPSHOT: f64 = 256.0;
 const LOG_PER_SNAPSHOT: f64 = 2.0;
 const MIN_SNAPSHOT_BYTES: u64 = 16 << 20;
 
+/// While one lives, no part is replaced.
+pub type Hold = Arc<()>;
+
 pub struct Snapshots {
+    holds: Hold,
     archive: Archive,
     part_epochs: Vec<u64>,
     /// How many parts are owed.
@@ -37,7 +42,7 @@ impl Snapshots {
     pub fn new(archive: Archive, part_epochs: Vec<u64>, head: Mark) -> Self {
         // Or a node that restarts often would never save.
         let debt = if part_epochs.iter().any(|epoch| *epoch < head.number) { 1.0 } else { 0.0 };
-        Self { archive, part_epochs, debt, saving: None }
+        Self { holds: Hold::default(), archive, part_epochs, debt, saving: None }
     }
 
     pub fn oldest(&self) -> u64 {
@@ -50,7 +55,7 @@ impl Snapshots {
 
     /// Starts saving what is owed. Slow storage holds up the next batch here, so no backlog grows.
     pub fn pay(&mut self, table: &Table, head: Mark) {
-        if self.debt < 1.0 {
+        if self.debt < 1.0 || Arc::strong_count(&self.holds) > 1 {
             return;
         }
         self.finish();
@@ -58,8 +63,10 @@ impl Snapshots {
             .filter(|part| self.part_epochs[*part] < head.number)
             .collect();
         parts.sort_by_key(|part| self.part_epochs[*part]);
-        parts.truncate(self.debt as usize);
-        self.debt = self.debt.fract();
+        // Each is copied, so arrears are paid off by degrees.
+        let count = (self.debt as usize).min(2 + self.part_epochs.len() / 32);
+        parts.truncate(count);
+        self.debt = (self.debt - count as f64).min(self.part_epochs.len() as f64);
         let drafts: Vec<_> = parts
             .into_iter()
             .map(|part| (part, Archive::draft_part(head, table.part(part))))
@@ -84,8 +91,13 @@ impl Snapshots {
         }));
     }
 
+    pub fn hold(&mut self) -> Hold {
+        self.finish();
+        self.holds.clone()
+    }
+
     /// Waits for the parts that are being saved.
-    pub fn finish(&mut self) {
+    fn finish(&mut self) {
         if let Some(epochs) = self.saving.take().and_then(|saving| saving.join().ok()) {
             self.part_epochs = epochs;
         }

@@ -8,7 +8,7 @@ use caligo_store::{FolderStore, Store};
 use caligo_testkit::{FakeClock, Fault, SimDisk, dice, seeds};
 use rand::RngExt;
 
-use super::rig::{Op, Rig, WIDE};
+use super::rig::{Op, Rig, WIDE, memory};
 use crate::{Settings, StoredAnchors, Upkeep};
 
 const ONE_SHARD: Settings = Settings { blocks: 4000, shards: 1, ..WIDE };
@@ -105,19 +105,47 @@ fn a_log_that_was_rolled_back_is_refused_until_that_is_accepted() {
 }
 
 #[test]
-fn a_fork_of_the_same_length_or_longer_is_refused() {
+fn a_fork_is_refused_however_far_it_gets() {
     let (rig, states) = used_rig();
-    let anchors = Arc::new(StoredAnchors::new(super::rig::memory()));
     let mut forked = rig.clone();
     restore(&*rig.storage.store, &states[5]);
-    (forked.storage.anchors, forked.storage.accepts_loss) = (anchors, true);
-    for _ in 0..2 {
-        forked.shard(0).prepare().unwrap();
+    (forked.storage.anchors, forked.storage.accepts_loss) =
+        (Arc::new(StoredAnchors::new(memory())), true);
+    let running = forked.start();
+    for upkeep in [Upkeep::Look, Upkeep::Rewrite, Upkeep::Rewrite, Upkeep::Rewrite] {
+        running.inspect(upkeep).remove(0).unwrap();
         assert_eq!(rig.values(&rig.start(), 0..1).unwrap_err().kind(), ErrorKind::RolledBack);
-        forked.run(&forked.start(), write_all(99)).unwrap();
-        let error = rig.values(&rig.start(), 0..1).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::RolledBack, "{error}");
     }
+}
+
+#[test]
+fn a_running_shard_outlasts_the_loss_of_its_anchor_and_all_its_blobs() {
+    let store = memory();
+    let rig = Rig::on(store.clone(), Arc::new(StoredAnchors::new(store.clone())), ONE_SHARD);
+    let running = rig.start();
+    rig.run(&running, write_all(1)).unwrap();
+    restore(&*store, &Blobs::new());
+    assert_eq!(rig.values(&running, 0..1).unwrap_err().kind(), ErrorKind::RolledBack);
+    running.inspect(Upkeep::Rewrite).remove(0).unwrap();
+    assert_eq!(rig.values(&rig.start(), 0..KEYS).unwrap(), [Some(1); KEYS as usize]);
+}
+
+#[test]
+fn the_other_shards_go_on_when_the_loss_of_a_whole_one_is_accepted() {
+    let store = memory();
+    let mut rig = Rig::on(store.clone(), Arc::new(StoredAnchors::new(store.clone())), WIDE);
+    (0..5).for_each(|value| drop(rig.run(&rig.start(), write_all(value)).unwrap()));
+    restore(&*store, &blobs(&*store).into_iter().filter(|it| !it.0.contains("shard-1")).collect());
+    rig.storage.accepts_loss = true;
+    let running = rig.start();
+    assert!(rig.values(&running, 0..KEYS).unwrap().contains(&Some(4)));
+
+    // A later loss is not covered by that.
+    rig.storage.accepts_loss = false;
+    rig.run(&rig.start(), write_all(5)).unwrap();
+    store.delete(&store.list("shard-0/log").unwrap().pop().unwrap().name).unwrap();
+    assert_eq!(rig.values(&running, 0..1).unwrap_err().kind(), ErrorKind::NotNow);
+    assert_eq!(rig.values(&running, 0..1).unwrap_err().kind(), ErrorKind::RolledBack);
 }
 
 #[test]

@@ -46,10 +46,39 @@ fn a_node_that_was_overtaken_answers_nothing_from_its_old_state() {
     let rig = Rig::new(SMALL);
     let (old, new) = (rig.start(), rig.start());
     rig.run(&old, [Op::Set(0, 1)]).unwrap();
-    // Enough that the entry which the old node would write next is deleted again.
-    (0..300).for_each(|_| drop(rig.run(&new, [Op::Set(0, 2)]).unwrap()));
+    rig.run(&new, [Op::Set(0, 2)]).unwrap();
     assert_eq!(rig.values(&old, 0..1).unwrap_err().kind(), ErrorKind::NotNow);
     assert_eq!(rig.values(&old, 0..1).unwrap(), [Some(2)]);
+}
+
+/// Lets something happen between each probe and its batch.
+struct Interrupted<F>(Vec<Shard>, F);
+
+impl<F: Fn() + Send + Sync> Links for Interrupted<F> {
+    fn seat(&self) -> Result<u32> {
+        Ok(1)
+    }
+
+    fn call(&self, shard: u32, call: ShardCall, rows: Arc<Rows>) -> Result<Answer> {
+        if let ShardCall::Apply(_) = call {
+            self.1();
+        }
+        self.0.call(shard, call, rows)
+    }
+}
+
+#[test]
+fn a_node_that_wakes_to_find_its_entrys_number_free_again_acknowledges_nothing() {
+    let rig = Rig::new(Settings { balancers: 2, ..SMALL });
+    let other = rig.clone();
+    let overtake = move || {
+        let new = other.start();
+        (0..300).for_each(|_| drop(other.run(&new, [Op::Set(0, 2)]).unwrap()));
+    };
+    let old = rig.balancer_with(Interrupted(rig.shards(), overtake));
+    assert_eq!(rig.run(&old, [Op::Set(0, 1)]).unwrap_err().kind(), ErrorKind::NotNow);
+    assert!(rig.storage.store.list("shard-0/log").unwrap()[0].name.ends_with("0001"));
+    assert_eq!(rig.values(&rig.start(), 0..1).unwrap(), [Some(2)]);
 }
 
 struct World {

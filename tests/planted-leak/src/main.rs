@@ -49,5 +49,8 @@ fn main() {
         std::env::args().nth(1).unwrap(),
     );
     let balancer = Balancer::new(settings, &key, Arc::new(links), Default::default());
-    balancer.exchange(&vec![1; 4 * settings.request_len()], None, 0).unwrap();
+    // The second finds what the first has written.
+    for _ in 0..2 {
+        balancer.exchange(&vec![1; 4 * settings.request_len()], None, 0).unwrap();
+    }
 }
