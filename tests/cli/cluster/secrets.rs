@@ -124,7 +124,8 @@ fn is_suspect(instruction: &str) -> bool {
         && (last.starts_with("%r") || last.starts_with("%e"))
         && !last.ends_with(')');
     leaves_vector
-        || operands.contains("%k")
+        || (operands.contains("%k") && operands.contains('('))
+        || name.starts_with('k')
         || ["maskmov", "gather", "scatter", "ptest", "comis"].iter().any(|it| name.contains(it))
 }
 
@@ -143,8 +144,13 @@ fn the_avx512_kernel_masks_no_access_and_branches_on_no_vector() {
     assert!(instructions.iter().filter(|it| it.contains("%zmm")).count() > 100);
     assert_eq!(Vec::from_iter(instructions.into_iter().filter(|it| is_suspect(it))), [""; 0]);
     assert!(
-        ["vmovdqu64 %zmm0,(%rax){%k1}", "vmovq  %xmm0,%rax", "vptest %ymm0,%ymm0"]
-            .into_iter()
-            .all(is_suspect)
+        [
+            "vmovdqu64 %zmm0,(%rax){%k1}",
+            "kortestb %k0,%k0",
+            "vmovq  %xmm0,%rax",
+            "vptest %ymm0,%ymm0"
+        ]
+        .into_iter()
+        .all(is_suspect)
     );
 }

@@ -1,10 +1,11 @@
 //! The kernel for 512-bit vectors. A row's odd chunk goes to the 256-bit kernel.
 //!
-//! It uses no mask register, so that the compiler has none to fold into a load or a store.
+//! Masks stay among registers. A test reads the compiled code, to see that none has reached a load
+//! or a store.
 
 use std::arch::x86_64::{
-    __m512i, _mm512_and_si512, _mm512_andnot_si512, _mm512_or_si512, _mm512_set1_epi64,
-    _mm512_setzero_si512, _mm512_srai_epi64, _mm512_sub_epi64, _mm512_xor_si512,
+    __m512i, _mm512_and_si512, _mm512_cmpeq_epi64_mask, _mm512_mask_cmpeq_epi64_mask,
+    _mm512_mask_or_epi64, _mm512_set1_epi64, _mm512_setzero_si512, _mm512_xor_si512,
 };
 
 use bytemuck::cast;
@@ -81,18 +82,12 @@ pub fn copy(mask: Mask, to: &mut [Chunk], from: &[Chunk]) {
 fn look_up_group(keys: [[u64; GROUP]; 2], entries: &[Chunk]) -> [u64; GROUP] {
     let [lows, highs]: [[__m512i; VECTORS]; 2] = cast(keys);
     let mut found = [_mm512_setzero_si512(); VECTORS];
-    let one = spread(crate::taint::opaque(1));
     for Chunk([low, high, value, _]) in entries {
         let (low, high, value) = (spread(*low), spread(*high), spread(*value));
         for at in 0..VECTORS {
-            let difference =
-                _mm512_or_si512(_mm512_xor_si512(lows[at], low), _mm512_xor_si512(highs[at], high));
-            // Subtracting one sets a clear top bit only in zero.
-            let same = _mm512_srai_epi64::<63>(_mm512_andnot_si512(
-                difference,
-                _mm512_sub_epi64(difference, one),
-            ));
-            found[at] = _mm512_or_si512(found[at], _mm512_and_si512(same, value));
+            let same_low = _mm512_cmpeq_epi64_mask(lows[at], low);
+            let same = _mm512_mask_cmpeq_epi64_mask(same_low, highs[at], high);
+            found[at] = _mm512_mask_or_epi64(found[at], same, found[at], value);
         }
     }
     cast(found)
