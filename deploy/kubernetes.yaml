@@ -27,7 +27,7 @@ spec:
   selector:
     matchLabels: {app: caligo}
 ---
-# An update starts one more before it stops one, so create the vault with a seat to spare.
+# They take turns at the shards. Two are for availability.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

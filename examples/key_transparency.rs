@@ -96,12 +96,7 @@ fn look_up(cluster: &Cluster, user: usize, signed: &SignedRoot) -> Outcome<Optio
 fn main() -> Outcome<()> {
     let users: usize = std::env::args().nth(1).map_or(Ok(4096), |text| text.parse())?;
     let users = users.max(2).checked_next_power_of_two().ok_or("too many users")?;
-    let settings = Settings {
-        block_size: 32,
-        blocks: (users as u64).saturating_mul(3),
-        shards: 1,
-        balancers: 1,
-    };
+    let settings = Settings { block_size: 32, blocks: (users as u64).saturating_mul(3), shards: 1 };
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let place = ("127.0.0.1".into(), listener.local_addr()?.port());
     let node = NodeSetup::new(Arc::new(MemoryStore::default()), NodeKey::random(), Role::Whole)

@@ -16,7 +16,6 @@ pub fn cluster_json(settings: caligo_cluster::Settings) -> Value {
         "block_size_bytes": settings.block_size,
         "most_keys": settings.key_limit(),
         "shards": settings.shards,
-        "most_balancers": settings.balancers,
         "request_bytes": settings.request_len(),
     })
 }

@@ -40,17 +40,17 @@ impl Locked {
             *wishes;
         let has_sync_wishes =
             slots.or(slot_size).or(drip_rate).is_some() || drip_time.or(grace).is_some();
-        if let Some(about) = &self.cluster {
+        if self.is_cluster {
             if mode.is_some_and(|mode| mode != super::Mode::Cluster)
                 || has_sync_wishes
                 || period.is_some()
             {
                 fail!(
                     Invalid,
-                    "{location} is a cluster, whose vault takes only `--capacity`, `--block-size`, `--shards` and `--balancers`"
+                    "{location} is a cluster, whose vault takes only `--capacity`, `--block-size` and `--shards`"
                 );
             }
-            return cluster::choose_settings(about, &self.options).map(Mode::Cluster);
+            return cluster::choose_settings(&self.options).map(Mode::Cluster);
         }
         match (mode, folder_of(location)) {
             (Some(super::Mode::Cluster), _) => {
@@ -59,8 +59,8 @@ impl Locked {
                     "{location} is not a cluster; name the line that `caligo serve cluster` printed"
                 )
             }
-            _ if self.options.shards.or(self.options.balancers).is_some() => {
-                fail!(Invalid, "`--shards` and `--balancers` are for `--mode cluster`")
+            _ if self.options.shards.is_some() => {
+                fail!(Invalid, "`--shards` is for `--mode cluster`")
             }
             _ if matches!(location, Location::Split(_)) => {
                 if mode.is_some_and(|mode| mode != super::Mode::Split)

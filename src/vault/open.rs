@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use caligo_cluster::About;
 use caligo_crypto::{MasterKey, unique_name};
 use caligo_host::{Disk, RealDisk, SystemClock, Volume};
 use caligo_report::{Context, Error, Result, error, fail, show_path};
@@ -30,8 +29,8 @@ pub struct Locked {
     copies: Copies,
     /// Whether it holds an engine's data, and no header.
     pub(super) is_headless: bool,
-    /// What a cluster says of itself, if this is one and it has no header.
-    pub(super) cluster: Option<About>,
+    /// Known only if it has no header.
+    pub(super) is_cluster: bool,
 }
 
 pub(super) fn open_store(location: &Location, connecting: &Connecting) -> Result<Arc<dyn Store>> {
@@ -80,7 +79,15 @@ impl Locked {
             None => Ok(holds_slots(&*store)? || caligo_remote::holds_log(&*store)?),
         };
         let is_headless = copies.is_empty() && holds_data().context(|| &location)?;
-        Ok(Self { location, store, home, options: options.clone(), copies, is_headless, cluster })
+        Ok(Self {
+            location,
+            store,
+            home,
+            options: options.clone(),
+            copies,
+            is_headless,
+            is_cluster: cluster.is_some(),
+        })
     }
 
     pub fn holds_vault(&self) -> bool {

@@ -46,7 +46,6 @@ pub struct Options {
     pub(crate) wishes: Wishes,
     pub(crate) period: Option<u64>,
     pub(crate) shards: Option<u64>,
-    pub(crate) balancers: Option<u64>,
     pub(crate) measurement: Option<Measurement>,
     pub(crate) stretching: Stretching,
 }
@@ -66,7 +65,6 @@ impl Default for Options {
             wishes: Wishes::default(),
             period: None,
             shards: None,
-            balancers: None,
             measurement: None,
             stretching: Stretching::DEFAULT,
         }

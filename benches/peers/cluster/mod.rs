@@ -151,12 +151,8 @@ pub fn scaling(bench: &Bench) {
         };
         let (balancer, nodes) =
             (start("balancer"), Vec::from_iter((0..shards).map(|_| start("shard"))));
-        let (proxy, port) = proxy(
-            bench,
-            &balancer,
-            (OBJECTS, OBJECT_SIZE),
-            &format!("--shards {shards} --balancers 1"),
-        );
+        let (proxy, port) =
+            proxy(bench, &balancer, (OBJECTS, OBJECT_SIZE), &format!("--shards {shards}"));
         closed(bench, port, "get", (IN_FLIGHT, 2 * IN_FLIGHT));
         let spent = || {
             [

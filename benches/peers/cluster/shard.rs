@@ -3,13 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use caligo_cluster::{
-    Anchors, Answer, Balancer, Links, NodeKey, Settings, Shape, Shard, ShardCall, Storage,
-    StoredAnchors,
-};
+use caligo_cluster::{Answer, Balancer, Links, Settings, Shape, Shard, ShardCall, Storage};
 use caligo_host::{RealDisk, SystemClock};
 use caligo_oblivious::Rows;
-use caligo_report::{Result, Silent};
+use caligo_report::Result;
 use caligo_store::FolderStore;
 use caligo_testkit::noise;
 use parking_lot::Mutex;
@@ -24,10 +21,6 @@ const EPOCHS: usize = 12;
 struct Timed(Vec<Shard>, rayon::ThreadPool, Mutex<Duration>);
 
 impl Links for Timed {
-    fn seat(&self) -> Result<u32> {
-        Ok(0)
-    }
-
     fn call(&self, shard: u32, call: ShardCall, rows: Arc<Rows>) -> Result<Answer> {
         let start = Instant::now();
         self.1
@@ -38,26 +31,17 @@ impl Links for Timed {
 
 /// Requests a second, at each size of batch.
 fn own_rates(bench: &Bench) -> Vec<(usize, f64)> {
-    let settings =
-        Settings { block_size: OBJECT_SIZE as u32, blocks: OBJECTS, shards: 1, balancers: 1 };
+    let settings = Settings { block_size: OBJECT_SIZE as u32, blocks: OBJECTS, shards: 1 };
     let store =
         Arc::new(FolderStore::new(Arc::new(RealDisk), Arc::new(SystemClock), bench.path("shard")));
-    let (anchors, key) = (Arc::new(StoredAnchors::new(store.clone())), NodeKey::random());
-    anchors.advance("shard-0", None, Default::default()).unwrap();
-    let storage = Storage {
-        store,
-        anchors,
-        key: key.clone(),
-        accepts_loss: false,
-        progress: Arc::new(Silent),
-    };
+    let storage = Storage::scratch(store).unwrap();
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     let timed = Arc::new(Timed(
-        vec![Shard::new(storage, Shape::new(settings, [0; 16]), 0)],
+        vec![Shard::new(storage.clone(), Shape::new(settings, [0; 16]), 0)],
         pool,
         Mutex::default(),
     ));
-    let balancer = Balancer::new(settings, &key, timed.clone(), Default::default());
+    let balancer = Balancer::new(settings, storage, timed.clone(), Default::default());
     let rate = |batch: usize| {
         let epoch = |seed| {
             drop(balancer.exchange(&noise(seed, batch * settings.request_len()), None, 0).unwrap())

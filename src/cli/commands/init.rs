@@ -50,9 +50,6 @@ pub struct Init {
     /// Into how many parts the keys are split, for good. `caligo plan` suggests a number [default: 1]
     #[arg(long, value_name = "N", help_heading = "Cluster mode")]
     shards: Option<u64>,
-    /// The most balancers that ever work at once [default: 1, and with etcd 4]
-    #[arg(long, value_name = "N", help_heading = "Cluster mode")]
-    balancers: Option<u64>,
     #[command(flatten)]
     cost: Cost,
 }
@@ -82,14 +79,13 @@ impl Init {
             grace,
             period,
             shards,
-            balancers,
             cost,
         } = self;
         let options = &mut session.options;
         options.wishes =
             Wishes { capacity, slots, slot_size, block_size, drip_rate, drip_time, grace };
         (options.period, options.stretching) = (period, cost.stretching());
-        (options.shards, options.balancers) = (shards, balancers);
+        options.shards = shards;
         options.mode = mode.map(|mode| match mode {
             Mode::Sync => crate::Mode::Sync,
             Mode::Remote => crate::Mode::Remote,

@@ -54,16 +54,16 @@ impl Plan {
         let plan = plan?.ok_or_else(|| error!(TooLarge, "no cluster of machines like this one serves that; allow more latency, or less throughput"))?;
 
         let (settings, most) = (plan.settings, plan.most_throughput);
-        let machines = if plan.is_one_process { 1 } else { settings.balancers + settings.shards };
+        let machines =
+            if plan.is_one_process { 1 } else { plan.balancers + u64::from(settings.shards) };
         let init = format!(
-            "caligo init --mode cluster --capacity {} --block-size {object_size} --shards {} --balancers {}",
+            "caligo init --mode cluster --capacity {} --block-size {object_size} --shards {}",
             settings.limits().capacity,
-            settings.shards,
-            settings.balancers
+            settings.shards
         );
         let json = json!({
             "machines": machines,
-            "balancers": settings.balancers,
+            "balancers": plan.balancers,
             "shards": settings.shards,
             "is_one_process": plan.is_one_process,
             "is_projection": !plan.is_one_process,
@@ -81,7 +81,7 @@ impl Plan {
             false => (
                 format!(
                     "{} and {}, on {machines} machines like this one",
-                    count(settings.balancers, "balancer"),
+                    count(plan.balancers, "balancer"),
                     count(settings.shards, "shard")
                 ),
                 "A projection from samples. It leaves out the delays of the network, etcd and S3,\n         and has no machine to spare for a failure",

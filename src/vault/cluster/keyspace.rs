@@ -81,18 +81,13 @@ impl Keyspace for Keys {
             };
             Request { id: self.0.id(step.key), action, joins_previous: step.joins_previous }
         });
-        let outcome = |(reply, step): (Reply, &Step<'_>)| match reply {
-            Reply::Done { written: None, .. }
-                if matches!(step.action, redis::Action::WriteIfAbsent(_)) =>
-            {
-                Outcome::Present(Vec::new())
-            }
-            Reply::Done { before: None, .. } => Outcome::Absent,
+        let outcome = |reply| match reply {
+            Reply::Done { existed: false, .. } => Outcome::Absent,
             Reply::Done { value, .. } => Outcome::Present(value),
             Reply::Full => Outcome::Full,
             Reply::Denied => Outcome::Denied,
             Reply::Damaged => Outcome::Damaged,
         };
-        Ok(self.0.run(&Vec::from_iter(requests))?.into_iter().zip(steps).map(outcome).collect())
+        Ok(self.0.run(&Vec::from_iter(requests))?.into_iter().map(outcome).collect())
     }
 }

@@ -15,8 +15,6 @@ use super::{Options, Vault};
 use crate::header::Mode;
 pub use upkeep::ClusterStatus;
 
-/// Enough to survive the loss of one and to scale out. Each seat costs every shard some memory.
-const USUAL_BALANCERS: u64 = 4;
 /// Long enough for a shard to move, and short enough that an application hears of an outage.
 const PROXY_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -34,15 +32,9 @@ pub fn detect(location: &Location, options: &Options) -> Result<Option<About>> {
     connection(location, options, options.connecting()).map_or(Ok(None), |it| it.detect())
 }
 
-pub fn choose_settings(about: &About, options: &Options) -> Result<Settings> {
-    let usual = if about.balancers.is_some() { USUAL_BALANCERS } else { 1 };
+pub fn choose_settings(options: &Options) -> Result<Settings> {
     let (capacity, block_size) = (options.wishes.capacity, options.wishes.block_size);
-    Settings::choose(&Wishes {
-        capacity,
-        block_size,
-        shards: options.shards,
-        balancers: options.balancers.or(Some(usual)),
-    })
+    Settings::choose(&Wishes { capacity, block_size, shards: options.shards })
 }
 
 pub fn check_holds_files(settings: Settings) -> Result<()> {

@@ -14,7 +14,7 @@ pub struct ClusterStatus {
     /// Whether the nodes' claims about their hardware were checked.
     pub is_attested: bool,
     pub shards: Vec<Result<ShardReport>>,
-    /// Unless a shard is down, or this user may not know.
+    /// Only the operator knows, and only while every shard is up.
     pub keys: Option<u64>,
 }
 
@@ -41,7 +41,7 @@ impl Vault {
             false => Ok(Space { capacity, ..Space::default() }),
         });
         let (keys, is_attested) =
-            (keys.ok().filter(|_| may_read(&cluster)), cluster.connection().is_pinned());
+            (keys.ok().filter(|_| cluster.user().is_none()), cluster.connection().is_pinned());
         let engine =
             EngineStatus::Cluster(ClusterStatus { settings, about, is_attested, shards, keys });
         Ok(Status {

@@ -34,7 +34,7 @@ fn init_status_and_the_node_say_what_the_hardware_does_not_hide() {
         "--mode remote",
         "--slots 9",
         "--shards 0",
-        "--balancers 65",
+        "--shards 2000",
         "--block-size 2MiB",
         "--capacity 0",
     ] {

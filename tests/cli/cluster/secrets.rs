@@ -68,7 +68,7 @@ fn exercise(device: &Device, name: &str) {
     assert!(client.pipeline((0..10).map(command))[6].starts_with("-NOPERM"));
 }
 
-const SETTINGS: &str = "--capacity 1920000 --block-size 160 --shards 2 --balancers 1";
+const SETTINGS: &str = "--capacity 1920000 --block-size 160 --shards 2";
 
 #[test]
 #[ignore = "needs Valgrind, and makes a release build"]
@@ -110,6 +110,7 @@ fn a_planted_branch_or_address_is_caught() {
     for (leak, code, words) in [
         ("none", 0, ""),
         ("branch", LEAKED, "Conditional jump"),
+        ("replayed", LEAKED, "Conditional jump"),
         ("address", LEAKED, "Use of uninitialised value"),
     ] {
         run(&mut memcheck(&host, &program, leak)).exits(code, words);
@@ -129,7 +130,7 @@ fn is_suspect(instruction: &str) -> bool {
         || ["maskmov", "gather", "scatter", "ptest", "comis"].iter().any(|it| name.contains(it))
 }
 
-/// Valgrind cannot run AVX-512. The loops around these instructions are the ones that it has seen.
+/// Valgrind cannot run AVX-512. This sees its vector code, and not a scalar branch on a choice.
 #[test]
 #[ignore = "needs objdump, and makes a release build"]
 fn the_avx512_kernel_masks_no_access_and_branches_on_no_vector() {

@@ -76,6 +76,13 @@ impl Channel {
         socket.tcp.set_write_timeout(Some(time))
     }
 
+    /// A secret that only the two ends of this connection have.
+    pub fn session(&self) -> io::Result<[u8; 32]> {
+        self.tls
+            .export_keying_material([0; 32], b"EXPERIMENTAL caligo 1 session", None)
+            .map_err(io::Error::other)
+    }
+
     /// Whether the other end has neither sent anything nor hung up.
     pub fn is_quiet(&self) -> bool {
         let mut socket = [PollFd::new(&*self.socket.get_ref().tcp, PollFlags::IN)];

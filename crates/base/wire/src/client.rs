@@ -15,6 +15,7 @@ use crate::{Address, Frame, MAX_FRAME_LEN, ServiceName, tls};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const MAX_SILENCE: Duration = Duration::from_secs(60);
+const MAX_VETTING_LEN: usize = 128 << 10;
 const MAX_POOLED: usize = 32;
 /// A router may have forgotten an older connection, which would cost a whole time-out.
 const MAX_POOLED_TIME: Duration = Duration::from_secs(120);
@@ -27,7 +28,10 @@ pub struct Client {
     service: ServiceName,
     config: Arc<ClientConfig>,
     pool: Mutex<Vec<(Instant, Channel)>>,
+    vetting: Option<(Vec<u8>, Box<Vet>)>,
 }
+
+type Vet = dyn Fn(&[u8], [u8; 32]) -> caligo_report::Result<()> + Send + Sync;
 
 /// The frames of one reply. A field never spans two of them.
 pub struct Incoming<'a> {
@@ -39,7 +43,23 @@ pub struct Incoming<'a> {
 impl Client {
     /// A client of `service` at `address`.
     pub fn new(address: Address, service: ServiceName) -> Self {
-        Self { config: tls::client_config(address.pin), address, service, pool: Mutex::default() }
+        Self {
+            config: tls::client_config(address.pin),
+            address,
+            service,
+            pool: Mutex::default(),
+            vetting: None,
+        }
+    }
+
+    /// Starts every connection with `request`, and uses it only if `vet` accepts the reply. That
+    /// also gets a secret which only the two ends of the connection have.
+    pub fn vetting(
+        self,
+        request: Vec<u8>,
+        vet: impl Fn(&[u8], [u8; 32]) -> caligo_report::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { vetting: Some((request, Box::new(vet))), ..self }
     }
 
     /// The server's address.
@@ -80,7 +100,7 @@ impl Client {
             let is_new = pooled.is_none();
             let (mut channel, mut header) = match pooled.take() {
                 Some(channel) => (channel, Vec::new()),
-                None => (self.connect()?, hello(&self.service, &self.address.credential)),
+                None => self.greet()?,
             };
             header.extend(len);
             let sent = channel
@@ -97,6 +117,26 @@ impl Client {
                 (status, limit) => return Err(self.refusal(status, limit)),
             }
         }
+    }
+
+    /// A new connection, and what is still to be sent before its first request.
+    fn greet(&self) -> io::Result<(Channel, Vec<u8>)> {
+        let (mut channel, mut header) =
+            (self.connect()?, hello(&self.service, &self.address.credential));
+        let Some((request, vet)) = &self.vetting else { return Ok((channel, header)) };
+        header.extend((request.len() as u32).to_be_bytes().iter().chain(request));
+        let answer =
+            channel.send(&header, &Frame::default()).and_then(|()| channel.receive_array());
+        let reply = match self.parse_header(answer)? {
+            (Status::Accepted, left_in_frame) => {
+                Incoming { client: self, channel: &mut channel, left_in_frame }
+                    .rest_of_frame(MAX_VETTING_LEN)?
+            }
+            (status, limit) => return Err(self.refusal(status, limit)),
+        };
+        vet(&reply, channel.session()?)
+            .map_err(|it| io::Error::new(ErrorKind::PermissionDenied, it))?;
+        Ok((channel, Vec::new()))
     }
 
     fn parse_header(&self, header: io::Result<[u8; 5]>) -> io::Result<(Status, usize)> {

@@ -1,5 +1,6 @@
-//! The newest state of each log, kept where a rollback of the storage does not reach.
+//! The newest epoch and the newest list of users, kept where a rollback of the storage does not reach.
 
+use std::fmt;
 use std::sync::Arc;
 
 use caligo_report::{Result, error};
@@ -7,12 +8,15 @@ use caligo_store::Store;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-/// Names one entry of a log. The empty log has the default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The anchor whose every move commits an epoch.
+pub const EPOCH: &str = "epoch";
+
+/// Names one state of a history. The empty one has the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Mark {
-    /// Entries count from one.
+    /// How many came before it.
     pub number: u64,
-    /// Random, so that two entries with one number differ.
+    /// Random, so that two states with one number differ.
     pub id: [u8; 16],
 }
 
@@ -23,6 +27,15 @@ impl Mark {
         Self { number: self.number + 1, id: caligo_crypto::random() }
     }
 
+    /// Reads what `Display` writes.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let (number, id) = text.split_once('-')?;
+        Some(Self {
+            number: number.parse().ok()?,
+            id: data_encoding::HEXLOWER.decode(id.as_bytes()).ok()?.try_into().ok()?,
+        })
+    }
+
     pub(crate) fn to_bytes(self) -> Vec<u8> {
         [&self.number.to_le_bytes()[..], &self.id].concat()
     }
@@ -30,6 +43,12 @@ impl Mark {
     pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (number, id) = bytes.split_first_chunk()?;
         Some(Self { number: u64::from_le_bytes(*number), id: id.try_into().ok()? })
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:020}-{}", self.number, caligo_crypto::hex(&self.id))
     }
 }
 
@@ -79,6 +98,6 @@ pub const LOSS_ADVICE: &str =
 pub fn no_anchor(what: &str) -> caligo_report::Error {
     error!(
         RolledBack,
-        "there is no record of how new {what} should be, so a rollback cannot be ruled out; use the etcd that this cluster had, or take the storage as it is with `caligo serve cluster --accept-loss`"
+        "there is no record of how new {what} should be, so a rollback cannot be ruled out; use the etcd that this cluster had, run `caligo check --repair` if its nodes still run, or take the storage as it is with `caligo serve cluster --accept-loss`"
     )
 }

@@ -1,13 +1,15 @@
-//! Ties a node's TLS key to the hardware that it runs on.
+//! Ties a node's TLS key, and each connection, to the hardware that it runs on.
 
-use std::fmt;
 use std::time::SystemTime;
+use std::{fmt, io};
 
-use caligo_attest::{Evidence, Expected, Measurement, ask_kernel};
+use caligo_attest::{Expected, Measurement, ask_kernel};
 use caligo_crypto::checksum;
 use caligo_report::{Context, Result, fail};
-use caligo_wire::Address;
+use caligo_wire::{Address, Client, Responder, ServiceName};
 use serde::{Deserialize, Serialize};
+
+use crate::protocol::{Attestation, Call, Failure, decode, encode, respond};
 
 /// What a node's hardware keeps from its host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -32,42 +34,60 @@ impl fmt::Display for Protection {
     }
 }
 
-fn binding(address: &Address) -> [u8; 64] {
-    let halves = [checksum(b"caligo 1 cluster node"), address.pin()];
+type Hash = [u8; 32];
+
+/// A report for one TLS session is of no use in another, even to a holder of the node key.
+fn binding(pin: Hash, session: Hash) -> [u8; 64] {
+    let halves = [pin, checksum(&[&b"caligo 1 cluster node"[..], &session].concat())];
     halves.as_flattened().try_into().expect("two hashes")
 }
 
-/// A report that vouches for the key of the node at `address`, if this machine can give one.
-pub fn own_evidence(address: &Address, certificates: &[Vec<u8>]) -> Result<Option<Evidence>> {
-    let mut evidence = ask_kernel(&binding(address))?;
-    evidence.iter_mut().for_each(|it| it.certificates.extend_from_slice(certificates));
-    Ok(evidence)
+/// A node's side of attestation.
+pub struct Witness {
+    pin: Hash,
+    certificates: Vec<Vec<u8>>,
+    protection: Protection,
 }
 
-/// What the evidence says, unchecked.
-pub fn claimed(evidence: Option<&Evidence>) -> Protection {
-    match evidence.and_then(|it| it.claims().ok()).filter(|it| !it.allows_debug) {
-        Some(claims) if claims.hides_ciphertext => Protection::HiddenCiphertext,
-        Some(_) => Protection::EncryptedMemory,
-        None => Protection::None,
+impl Witness {
+    pub fn new(pin: Hash, certificates: Vec<Vec<u8>>) -> Result<Self> {
+        let claims = ask_kernel(&binding(pin, [0; 32]))?.and_then(|it| it.claims().ok());
+        let protection = match claims.filter(|it| !it.allows_debug) {
+            Some(claims) if claims.hides_ciphertext => Protection::HiddenCiphertext,
+            Some(_) => Protection::EncryptedMemory,
+            None => Protection::None,
+        };
+        Ok(Self { pin, certificates, protection })
+    }
+
+    /// What the node's own report says, unchecked.
+    pub fn protection(&self) -> Protection {
+        self.protection
+    }
+
+    pub fn answer(&self, responder: &mut Responder<'_>) -> io::Result<()> {
+        let mut evidence = ask_kernel(&binding(self.pin, responder.session()?));
+        evidence
+            .iter_mut()
+            .flatten()
+            .for_each(|it| it.certificates.extend_from_slice(&self.certificates));
+        respond(responder, evidence.map_err(Failure::NotBegun), &[])
     }
 }
 
-/// Refuses a node unless its key is in the measured guest, with ciphertext hiding.
-pub fn check(
-    address: &Address,
-    evidence: Option<&Evidence>,
-    measurement: Measurement,
-) -> Result<()> {
-    let Some(evidence) = evidence else {
-        fail!(
-            NotAllowed,
-            "{address} does not run under SEV-SNP, so it has no measurement to compare with the pinned one"
-        );
-    };
-    let expected = Expected { measurement, binding: binding(address) };
-    if !evidence.verify(&expected, SystemTime::now()).context(|| address)?.hides_ciphertext {
-        fail!(NotAllowed, "{address} has {}", Protection::EncryptedMemory);
-    }
-    Ok(())
+/// With a measurement, no connection carries a request until the node at its end has attested to
+/// that, and to ciphertext hiding.
+pub fn client(address: Address, service: ServiceName, measurement: Option<Measurement>) -> Client {
+    let (client, pin) = (Client::new(address.clone(), service), address.pin());
+    let Some(measurement) = measurement else { return client };
+    client.vetting(encode(&Call::Attest), move |reply, session| {
+        let Some(evidence) = decode::<Result<Attestation, Failure>>(reply)?.0? else {
+            fail!(NotAllowed, "{address} does not run under SEV-SNP, so it has no measurement to compare with the pinned one");
+        };
+        let expected = Expected { measurement, binding: binding(pin, session) };
+        if !evidence.verify(&expected, SystemTime::now()).context(|| &address)?.hides_ciphertext {
+            fail!(NotAllowed, "{address} has {}", Protection::EncryptedMemory);
+        }
+        Ok(())
+    })
 }

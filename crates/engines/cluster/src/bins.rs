@@ -34,11 +34,11 @@ impl Bins {
 
         let overflows =
             counts.iter().fold(Mask::NO, |any, count| any | Mask::less(size as u64, *count));
-        // Public: it is false, but for a chance of 2^-128.
+        // Public: while placement is secret, it is false but for a chance of 2^-128.
         if overflows.declassify() {
             fail!(
                 Io,
-                "a batch overflowed, which takes a fault of this machine; nothing was dropped"
+                "a batch overflowed, so somebody may know where keys are placed; nothing was done"
             );
         }
         let marks =

@@ -42,6 +42,8 @@ pub struct Entry {
     pub name: String,
     pub value: Vec<u8>,
     pub lease: Lease,
+    /// Later keys have higher numbers.
+    pub created: i64,
 }
 
 fn parse_endpoint(text: &str) -> Result<Url> {
@@ -167,6 +169,7 @@ impl Etcd {
                 name: key.rsplit_once('/')?.1.into(),
                 value: bytes(&entry["value"]),
                 lease: number(&entry["lease"]),
+                created: number(&entry["create_revision"]),
             })
         };
         Ok(self.call("kv/range", &range)?["kvs"]

@@ -2,12 +2,13 @@
 //! Oblivious Storage" by Dauterman, Fang, Demertzis, Crooks and Popa.
 //!
 //! Clients send *rows* of one size to a *balancer*. Each *epoch*, it sends every *shard* a batch of
-//! one size, twice: to *probe* which keys exist, and to *apply* what the requests come to. A shard
-//! serves a batch in one pass over all its *slots*.
+//! one size, twice: to *probe* the keys' versions, and with the *orders* that the requests come to.
+//! A shard serves a batch in one pass over all its *slots*.
 //!
 //! - In `balancer`, `shard` and `bins`, no branch or address depends on the contents of a row.
 //! - Every size depends only on the settings and on how many requests each user sent.
-//! - A batch is logged and anchored before it is answered, and applied once however often it is sent.
+//! - An epoch is in every shard's log before it is committed, by one move of the *anchor*. Only
+//!   then is it applied, once.
 
 mod anchors;
 mod attestation;
@@ -43,7 +44,7 @@ pub use meters::EpochMeters;
 pub use node::{Node, NodeSetup, Role};
 pub use node_key::NodeKey;
 pub use plan::{Demand, Plan};
-pub use protocol::{About, Failure, ShardCall, ShardReport, Ticket, Upkeep};
+pub use protocol::{About, Failure, ShardCall, ShardReport, Step, Upkeep};
 pub use settings::{MIN_FILE_BLOCK, Settings, Wishes, cannot_grow};
 pub use shape::{Shape, VaultId};
 pub use shard::{Answer, Shard};

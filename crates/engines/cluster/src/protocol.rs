@@ -12,7 +12,7 @@ use caligo_wire::{Frame, Responder, ServiceName};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Protection, Rights, Settings, Shape, User, VaultId};
+use crate::{Mark, Protection, Rights, Settings, Shape, User, VaultId};
 
 pub const FRONT: ServiceName = *b"cluster1";
 pub const SHARDS: ServiceName = *b"shards\x001";
@@ -28,12 +28,12 @@ pub type Place = (String, u16);
 /// From a client to a balancer.
 #[derive(Serialize, Deserialize)]
 pub enum Call {
+    /// Gives an [`Attestation`]. It comes first, as in [`NodeCall`].
+    Attest,
     /// Gives an [`About`].
     Describe,
-    /// Gives an `Option<Evidence>`.
-    Attest,
-    /// Gives the cluster's *progress*, the sum of its shards' epochs, and a row for each row.
-    /// It is refused if that is less than the client has `seen`.
+    /// Gives the epoch's number, and a row for each row. It is refused if the cluster is behind
+    /// what the client has `seen`.
     Exchange {
         vault: VaultId,
         seen: u64,
@@ -65,11 +65,15 @@ pub enum Upkeep {
 /// From a balancer to a shard. Each gives a [`ShardReport`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum ShardCall {
-    /// Gives each key's version, and the number of keys.
-    Probe,
-    /// Carries out a batch, once.
-    Apply(Ticket),
-    /// Takes and gives no rows.
+    /// Gives each key's version as of an epoch, and the number of keys.
+    Probe(Mark),
+    /// Logs a batch, for an epoch that is not committed yet.
+    Stage(Step),
+    /// Deletes a batch whose epoch never will be.
+    Abandon(Step),
+    /// Gives the answers to the batch of a committed epoch.
+    Apply(Mark),
+    /// Reports, after some upkeep.
     Inspect(Upkeep),
 }
 
@@ -80,12 +84,11 @@ pub enum NodeCall {
     Shard(VaultId, u32, ShardCall),
 }
 
-/// Names a batch. A shard takes those of one seat only with rising clocks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ticket {
-    pub(crate) seat: u32,
-    pub(crate) clock: u64,
-    pub(crate) id: [u8; 16],
+/// An epoch, and the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub(crate) from: Mark,
+    pub(crate) to: Mark,
 }
 
 /// What a shard says of itself.
@@ -95,8 +98,6 @@ pub struct ShardReport {
     pub epoch: u64,
     /// How many of them a node that takes over would have to replay.
     pub logged: u64,
-    /// The highest clock of any of them.
-    pub clock: u64,
     /// What is wrong with its storage.
     pub findings: Vec<Error>,
     /// Its node, unless that is the balancer's own process.
@@ -162,13 +163,18 @@ pub fn decode<T: DeserializeOwned>(message: &[u8]) -> Result<(T, &[u8])> {
     postcard::take_from_bytes(message).map_err(|_| malformed())
 }
 
-/// The rows of a message, if there are from one to `most`.
+/// The rows of a message, which are secret from here on.
+pub fn read_rows(bytes: &[u8], width: usize) -> Result<Rows> {
+    Rows::from_bytes(bytes, width).inspect(|rows| classify(rows.chunks())).ok_or_else(malformed)
+}
+
+/// The same, if there are from one to `most`.
 pub fn take_rows(bytes: &[u8], width: usize, most: usize) -> Result<Rows> {
-    let is_fitting = (1..=most * width * CHUNK_LEN).contains(&bytes.len());
-    let rows =
-        is_fitting.then(|| Rows::from_bytes(bytes, width)).flatten().ok_or_else(malformed)?;
-    classify(rows.chunks());
-    Ok(rows)
+    if (1..=most * width * CHUNK_LEN).contains(&bytes.len()) {
+        read_rows(bytes, width)
+    } else {
+        Err(malformed())
+    }
 }
 
 pub fn respond<T: Serialize>(
@@ -210,4 +216,5 @@ pub fn ask<T: DeserializeOwned>(
     call(client, (head, &[]), wait, |_| Ok(())).map(|(value, ())| value)
 }
 
+/// A fresh report that is bound to this connection, if the node's machine can give one.
 pub type Attestation = Option<Evidence>;

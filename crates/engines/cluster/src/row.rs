@@ -36,9 +36,6 @@ pub mod request {
 
 /// The control chunk between a balancer and a shard. In a probe, the first two words are the tag.
 pub mod order {
-    pub const EXPECTED: usize = 0;
-    /// The version that the one conditional write which may win would get.
-    pub const CHOSEN: usize = 1;
     pub const FLAGS: usize = 2;
     /// In the answer to a probe, in place of the flags.
     pub const PROBED: usize = 2;
@@ -47,19 +44,24 @@ pub mod order {
     /// A dummy is all zeros.
     pub const IS_REAL: u32 = 0;
     pub const PUTS: u32 = 1;
-    pub const SWAPS: u32 = 2;
-    pub const DELETES: u32 = 3;
+    pub const DELETES: u32 = 2;
 }
 
-/// The control chunk to a client. The head of its slot has the first 16 bytes of the old value's nonce.
+/// The control chunk to a client. Its slot is zeros, but for the value that a read has found.
 pub mod reply {
     /// The request's own, with the reason for a refusal.
     pub const FLAGS: usize = 0;
-    pub const VERSION_BEFORE: usize = 1;
-    /// Zero unless the request wrote.
-    pub const VERSION_WRITTEN: usize = 2;
-    /// How many keys there are after the epoch.
-    pub const KEYS: usize = 3;
+    /// The one that was read or written, or zero.
+    pub const VERSION: usize = 1;
+    /// For the operator: how many keys there are after the epoch.
+    pub const KEYS: usize = 2;
+
+    pub const EXISTED: u32 = 6;
+}
+
+/// The first 16 bytes of the value's nonce, which tell one write from all others.
+pub fn nonce_start(slot: &[Chunk]) -> [u64; 2] {
+    [slot[0].0[3], slot[1].0[0]]
 }
 
 pub fn has(flags: u64, flag: u32) -> Mask {

@@ -14,7 +14,6 @@ pub const MIN_FILE_BLOCK: u32 = 4 << 10;
 const BLOCK_SIZES: RangeInclusive<u64> = 1..=1 << 20;
 const BLOCKS: RangeInclusive<u64> = 1..=1 << 32;
 pub const SHARDS: RangeInclusive<u64> = 1..=1024;
-pub const BALANCERS: RangeInclusive<u64> = 1..=64;
 /// Every epoch passes over all of it, so it is smaller than in the other modes.
 const USUAL_CAPACITY: u64 = 64 << 20;
 const BATCH_BYTES: u64 = 16 << 20;
@@ -30,8 +29,6 @@ pub struct Wishes {
     pub block_size: Option<u64>,
     /// Into how many parts the keys are split.
     pub shards: Option<u64>,
-    /// The most balancers that work at once.
-    pub balancers: Option<u64>,
 }
 
 /// A cluster's size.
@@ -43,8 +40,6 @@ pub struct Settings {
     pub blocks: u64,
     /// Into how many parts the keys are split.
     pub shards: u32,
-    /// The most balancers that work at once.
-    pub balancers: u32,
 }
 
 /// The error for whoever asks a cluster to grow.
@@ -67,11 +62,6 @@ impl Settings {
             block_size: check_range(block_size, BLOCK_SIZES, "the bytes in a block")?,
             blocks: wishes.capacity.unwrap_or(USUAL_CAPACITY).div_ceil(block_size),
             shards: check_range(wishes.shards.unwrap_or(1), SHARDS, "the number of shards")?,
-            balancers: check_range(
-                wishes.balancers.unwrap_or(1),
-                BALANCERS,
-                "the number of balancers",
-            )?,
         };
         settings.check().map(|()| settings)
     }
@@ -80,7 +70,6 @@ impl Settings {
     pub fn check(&self) -> Result<()> {
         check_range(self.block_size.into(), BLOCK_SIZES, "the bytes in a block")?;
         check_range(self.shards.into(), SHARDS, "the number of shards")?;
-        check_range(self.balancers.into(), BALANCERS, "the number of balancers")?;
         if !BLOCKS.contains(&self.blocks) {
             let most = size(BLOCKS.end() * u64::from(self.block_size));
             fail!(Invalid, "with this block size, the capacity must be from one block to {most}");
@@ -98,6 +87,11 @@ impl Settings {
         self.blocks + if self.holds_files() { (self.blocks / 32).max(64) } else { 0 }
     }
 
+    /// So many rules still fit when it is full.
+    pub(crate) fn rule_reserve(&self) -> u64 {
+        (self.blocks / 256).max(256)
+    }
+
     /// As the file tree sees it.
     pub fn limits(&self) -> Limits {
         Limits {
@@ -110,7 +104,7 @@ impl Settings {
         }
     }
 
-    /// The most requests in one balancer's epoch. Each costs the shards room for one more key.
+    /// The most requests in one epoch. Each costs the shards room for one more key.
     pub fn max_batch(&self) -> usize {
         let by_bytes = (BATCH_BYTES / self.request_len() as u64).clamp(16, MAX_BATCH);
         by_bytes.min((self.blocks / 16).max(2048)) as usize

@@ -36,9 +36,8 @@ fn largest_hand(settings: &Settings) -> usize {
 impl Shape {
     /// Gives each shard the fewest segments that cannot overflow.
     pub fn new(settings: Settings, vault: VaultId) -> Self {
-        // Balancers do not know of each other's inserts until those are done.
-        let keys =
-            settings.key_limit() + u64::from(settings.balancers) * settings.max_batch() as u64;
+        // An epoch may take its new slots before it frees the old.
+        let keys = settings.key_limit() + settings.rule_reserve() + settings.max_batch() as u64;
         let slot_len = (settings.slot_width() * CHUNK_LEN) as u64;
         let most = (SEGMENT_BYTES / slot_len).clamp(MIN_SEGMENT_SLOTS, SEGMENT_SLOTS);
         let fullest = |segments: u64| batch_size(keys, segments * u64::from(settings.shards));

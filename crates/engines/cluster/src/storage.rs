@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use caligo_crypto::{NONCE_LEN, Nonce, SEAL_OVERHEAD, TAG_LEN};
 use caligo_oblivious::declassify;
-use caligo_report::{Context, Progress, Result, error};
+use caligo_report::{Context, Progress, Result, Silent, error};
 use caligo_store::Store;
 
-use crate::{Anchors, NodeKey};
+use crate::anchors::{EPOCH, Mark, no_anchor};
+use crate::{Anchors, NodeKey, StoredAnchors};
 
 const FORMAT_VERSION: u8 = 1;
 
@@ -50,6 +51,23 @@ impl Opened {
 }
 
 impl Storage {
+    /// For a shard or a balancer on trial: a new key, and a history that starts in `store`.
+    pub fn scratch(store: Arc<dyn Store>) -> Result<Self> {
+        let anchors = Arc::new(StoredAnchors::new(store.clone()));
+        anchors.advance(EPOCH, None, Mark::default())?;
+        Ok(Self {
+            store,
+            anchors,
+            key: NodeKey::random(),
+            accepts_loss: false,
+            progress: Arc::new(Silent),
+        })
+    }
+
+    pub(crate) fn newest_epoch(&self) -> Result<Mark> {
+        self.anchors.get(EPOCH)?.ok_or_else(|| no_anchor("the cluster"))
+    }
+
     /// `context` and the name are bound to the blob, and not stored in it.
     pub(crate) fn seal(&self, context: &[u8], name: &str, Draft(mut blob): Draft) -> Vec<u8> {
         let nonce = Nonce::random();

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use caligo_crypto::{checksum, hex};
+use caligo_crypto::checksum;
 use caligo_report::{Error, ErrorKind, Result, error, fail};
 use caligo_wire::Credential;
 use parking_lot::Mutex;
@@ -79,7 +79,7 @@ fn is_lost(error: &Error) -> bool {
 
 /// The list is kept twice.
 fn blob_names(mark: Mark) -> [String; 2] {
-    ["", "-spare"].map(|copy| format!("{ANCHOR}{copy}/{:020}-{}", mark.number, hex(&mark.id)))
+    ["", "-spare"].map(|copy| format!("{ANCHOR}{copy}/{mark}"))
 }
 
 pub struct Users {
@@ -127,6 +127,12 @@ impl Users {
 
     /// Fails unless both copies verify. `Rewrite` first stores them afresh.
     pub fn inspect(&self, upkeep: Upkeep) -> Result<()> {
+        if upkeep == Upkeep::Rewrite {
+            let (known, anchor) = (self.known.lock().0, self.storage.anchors.get(ANCHOR)?);
+            if anchor.is_none_or(|it| it.number < known.number) {
+                self.storage.anchors.advance(ANCHOR, anchor, known)?;
+            }
+        }
         if upkeep != Upkeep::Look
             && let (mark @ Mark { number: 1.., .. }, users) = self.newest()?
         {
@@ -140,10 +146,17 @@ impl Users {
 
     /// The anchor is asked every time, so a removal holds on every balancer at once.
     fn newest(&self) -> Result<(Mark, Arc<[User]>)> {
+        let seen = self.known.lock().0;
         let mark =
             self.storage.anchors.get(ANCHOR)?.ok_or_else(|| no_anchor("the list of users"))?;
+        if mark.number <= seen.number && mark != seen {
+            fail!(
+                RolledBack,
+                "the list of users was rolled back; `caligo check --repair` restores it from the node's memory"
+            );
+        }
         let mut known = self.known.lock();
-        if known.0 != mark {
+        if known.0.number < mark.number {
             *known = (mark, self.read(mark)?);
         }
         Ok(known.clone())
@@ -211,13 +224,7 @@ impl Users {
             Err(error) if is_lost(&error) => {}
             sound => return sound.map(drop),
         }
-        let mark_of = |name: &str| {
-            let (number, id) = name.strip_prefix(ANCHOR)?.strip_prefix('/')?.split_once('-')?;
-            Some(Mark {
-                number: number.parse().ok()?,
-                id: data_encoding::HEXLOWER.decode(id.as_bytes()).ok()?.try_into().ok()?,
-            })
-        };
+        let mark_of = |name: &str| Mark::parse(name.rsplit_once('/')?.1);
         let blobs = self.storage.store.list(ANCHOR)?;
         let mut marks = blobs.iter().rev().filter_map(|blob| mark_of(&blob.name));
         let mark = marks.find(|mark| self.read(*mark).is_ok()).unwrap_or_default();

@@ -71,12 +71,7 @@ pub fn about(
         "Nodes",
         match balancers {
             None => "one process".into(),
-            Some(all) => format!(
-                "{} of at most {}: {}",
-                count(all.len(), "balancer"),
-                settings.balancers,
-                all.join(", ")
-            ),
+            Some(all) => format!("{}: {}", count(all.len(), "balancer"), all.join(", ")),
         },
     ));
     rows.extend(shards.iter().enumerate().map(shard_row));

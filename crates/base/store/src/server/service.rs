@@ -200,6 +200,10 @@ impl Service for StoreService {
     }
 
     fn answer(&self, request: &[u8], responder: &mut Responder<'_>) -> io::Result<()> {
+        // A guest may have been turned out since it connected.
+        if responder.guest().map(|it| self.admits_guest(&it)).transpose()? == Some(false) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
         let mut outbox = Outbox { responder, frame: Frame::default(), is_broken: false };
         let calls = decode(request).ok_or_else(|| carry(error!(Invalid, "a malformed request")));
         let outcome = calls.and_then(|calls| {

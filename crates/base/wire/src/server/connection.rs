@@ -38,6 +38,11 @@ impl<'a> Responder<'a> {
         self.guest
     }
 
+    /// A secret that only the two ends of this connection have.
+    pub fn session(&self) -> io::Result<[u8; 32]> {
+        self.channel.session()
+    }
+
     /// The longest frame that may be sent.
     pub fn frame_limit(&self) -> usize {
         self.shared.limits.frame_len

@@ -2,44 +2,57 @@
 //!
 //! A user's rights hold for every key, except where a rule for that user, key and operation exists.
 
-use caligo_crypto::PrfKey;
-use caligo_oblivious::{Chunk, Mask, Rows};
+use caligo_oblivious::{Chunk, Mask, Rows, classify};
 use caligo_report::Result;
 
-use super::Links;
-use super::operation::{Operation, any_in_command};
+use super::Balancer;
+use super::operation::Operation;
 use super::routing::Routing;
 use crate::User;
-use crate::row::{flag, request, rule_space};
+use crate::anchors::Mark;
+use crate::row::rule_space;
 
-/// Marks the commands that their users may not make. Who made each request is public, and `None` is the operator.
-pub fn deny(
-    requests: &mut Rows,
-    (users, joins_previous): (&[Option<&User>], &[Mask]),
-    (placing, shards, links): (&PrfKey, usize, &dyn Links),
-) -> Result<()> {
-    let guests: Vec<_> =
-        users.iter().enumerate().filter_map(|(at, user)| Some((at, (*user)?))).collect();
-    if guests.is_empty() {
-        return Ok(());
-    }
-    let changes = |at: usize| !Operation::of(&requests[at]).reads;
-    let rule = |&(at, user): &(usize, &User)| {
-        let Chunk([first, second, third, _]) = requests[at][1];
-        Chunk([first, second, third, rule_space(user.number, changes(at))])
-    };
-    let routing = Routing::new(&Vec::from_iter(guests.iter().map(rule)), placing, shards)?;
-    let mut rules: Vec<_> =
-        routing.probe(links)?.versions.into_iter().map(|it| Chunk([it, 0, 0, 0])).collect();
-    routing.sorting.undo(&mut rules);
+/// The rules that an epoch's requests need. Who made each request is public.
+pub struct Checks {
+    /// For each request of a user, its place in the epoch, and whether it is allowed without a rule.
+    requests: Vec<(usize, Mask)>,
+    routing: Routing,
+}
 
-    let mut denied = vec![Mask::NO; requests.len()];
-    for (&(at, user), rule) in guests.iter().zip(rules) {
-        let usual = changes(at).select(user.rights.write.into(), user.rights.read.into());
-        denied[at] = Mask::equal(usual, Mask::nonzero(rule.0[0]).count());
+impl Checks {
+    /// `None` if all are the operator's.
+    pub fn new(
+        balancer: &Balancer,
+        requests: &Rows,
+        users: &[Option<&User>],
+    ) -> Result<Option<Self>> {
+        let check = |(at, user): (usize, &Option<&User>)| {
+            let (User { number, rights, .. }, changes) =
+                ((*user)?, !Operation::of(&requests[at]).reads);
+            let (Chunk([first, second, third, _]), mut rights) =
+                (requests[at][1], [rights.write, rights.read].map(u64::from));
+            classify(&rights);
+            let [write, read] = *std::hint::black_box(&mut rights);
+            Some((
+                (at, Mask::from_bit(changes.select(write, read))),
+                Chunk([first, second, third, rule_space(*number, changes)]),
+            ))
+        };
+        let (requests, rules): (Vec<_>, Vec<_>) =
+            users.iter().enumerate().filter_map(check).unzip();
+        (!rules.is_empty())
+            .then(|| Ok(Self { requests, routing: Routing::new(balancer, &rules)? }))
+            .transpose()
     }
-    for (row, is_denied) in requests.iter_mut().zip(any_in_command(joins_previous, denied)) {
-        row[0].0[request::FLAGS] |= flag(is_denied, request::IS_DENIED);
+
+    /// Marks the requests that their users may not make, in order of arrival.
+    pub fn deny(&self, balancer: &Balancer, at: Mark, denied: &mut [Mask]) -> Result<()> {
+        let versions = self.routing.probe(&*balancer.links, at)?.versions;
+        let mut rules: Vec<_> = versions.into_iter().map(|it| Chunk([it, 0, 0, 0])).collect();
+        self.routing.sorting.undo(&mut rules);
+        for (&(request, is_usual), rule) in self.requests.iter().zip(rules) {
+            denied[request] = Mask::equal(is_usual.count(), Mask::nonzero(rule.0[0]).count());
+        }
+        Ok(())
     }
-    Ok(())
 }

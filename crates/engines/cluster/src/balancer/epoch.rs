@@ -1,61 +1,63 @@
 //! One epoch, from its submissions to their replies. What it does depends only on how many
 //! requests each user sent.
+//!
+//! It takes effect on all shards or on none, and in the same order on all. Otherwise a user who
+//! wrote many keys and read them back would see which lie together, and could aim at their shard.
+
+use std::sync::Arc;
 
 use caligo_oblivious::{Chunk, Mask, Rows};
-use caligo_report::{Error, ErrorKind, Result};
+use caligo_report::{Result, error};
 
-use super::routing::{Probed, Routing};
-use super::{Balancer, Submission, access, admission, call_all, runs};
-use crate::protocol::{Failure, ShardCall, Ticket};
-use crate::row::{VERSION, has, reply, request};
+use super::access::Checks;
+use super::operation::any_in_command;
+use super::routing::Routing;
+use super::{Balancer, Submission, admission, call_all, runs};
+use crate::anchors::{EPOCH, Mark};
+use crate::protocol::{Failure, ShardCall, Step};
+use crate::row::{VERSION, flag, has, reply, request};
 
-/// An epoch that has probed the shards, and changed nothing yet.
-pub struct Prepared {
+pub struct Epoch<'a> {
+    balancer: &'a Balancer,
+    /// In sorted order.
     requests: Rows,
+    /// In order of arrival.
     joins_previous: Vec<Mask>,
     routing: Routing,
-    probed: Probed,
+    checks: Option<Checks>,
 }
 
-impl Prepared {
-    pub fn new(balancer: &Balancer, submissions: &[&Submission]) -> Result<Self> {
+/// What the shards said to an epoch that is committed.
+pub struct Committed {
+    answers: Vec<Arc<Rows>>,
+    keys_before: u64,
+}
+
+impl<'a> Epoch<'a> {
+    /// Does all that needs no shard.
+    pub fn sort(balancer: &'a Balancer, submissions: &[&Submission]) -> Result<Self> {
         let (mut requests, mut users) =
             (Rows::zeroed(0, balancer.settings.request_width()), Vec::new());
         let (mut names, mut joins_previous) = (Vec::new(), Vec::new());
         for Submission { rows, user, .. } in submissions {
-            let (first, is_operator) = (requests.len(), Mask::from_bit(user.is_none().into()));
+            let (start, is_operator) = (requests.len(), Mask::from_bit(user.is_none().into()));
             requests.append(rows.chunks());
             users.resize(requests.len(), user.as_ref());
-            for (at, row) in requests.iter_mut().skip(first).enumerate() {
-                let (Chunk(control), Chunk([first, second, third, _])) = (row[0], row[1]);
-                row[0].0[request::FLAGS] &= request::FROM_CLIENT;
-                names.push(Chunk([
-                    first,
-                    second,
-                    third,
-                    is_operator.keep(control[request::SPACE]),
-                ]));
+            for (at, row) in requests.iter_mut().skip(start).enumerate() {
+                let (Chunk([first, second, third, _]), Chunk(control)) = (row[1], &mut row[0]);
+                control[request::FLAGS] &= request::FROM_CLIENT;
+                control[request::SPACE] = is_operator.keep(control[request::SPACE]);
+                names.push(Chunk([first, second, third, control[request::SPACE]]));
                 joins_previous.push(
                     has(control[request::FLAGS], request::JOINS_PREVIOUS)
                         & Mask::nonzero(at as u64),
                 );
             }
         }
-        let (placing, shards, links) =
-            (&balancer.placing, balancer.settings.shards as usize, &*balancer.links);
-        access::deny(&mut requests, (&users, &joins_previous), (placing, shards, links))?;
-        let routing = Routing::new(&names, placing, shards)?;
-        let probed = std::thread::scope(|scope| {
-            let probing = scope.spawn(|| routing.probe(links));
-            routing.sorting.apply(requests.chunks_mut());
-            probing.join().expect("probing does not panic")
-        });
-        Ok(Self { requests, joins_previous, probed: probed?, routing })
-    }
-
-    /// The sum of the shards' epochs.
-    pub fn progress(&self) -> u64 {
-        self.probed.progress
+        let (checks, routing) =
+            (Checks::new(balancer, &requests, &users)?, Routing::new(balancer, &names)?);
+        routing.sorting.apply(requests.chunks_mut());
+        Ok(Self { balancer, requests, joins_previous, routing, checks })
     }
 
     /// The rows in each shard's batch.
@@ -63,35 +65,75 @@ impl Prepared {
         self.routing.batch_size()
     }
 
-    /// The replies, in order of arrival.
-    pub fn run(self, balancer: &Balancer, seat: u32) -> Result<Rows, Failure> {
-        let Self { mut requests, joins_previous, routing, probed } = self;
-        let ticket = Ticket { seat, clock: probed.clock + 1, id: caligo_crypto::random() };
-        // A shard's own epoch would tell users which shard has their key.
-        let first_version = ticket.clock << 24 | u64::from(seat) << 16;
-        for ((row, key), probed) in requests.iter_mut().zip(&routing.keys).zip(probed.versions) {
-            row[0].0[request::PROBED] = probed;
-            row[1].0[..2].copy_from_slice(&key.tag);
-            row[1].0[VERSION] = first_version | key.arrival;
+    fn refuse(&mut self, by_arrival: Vec<Mask>, reason: u32) {
+        let mut verdicts: Vec<_> =
+            by_arrival.into_iter().map(|it| Chunk([flag(it, reason), 0, 0, 0])).collect();
+        self.routing.sorting.apply(&mut verdicts);
+        for (row, verdict) in self.requests.iter_mut().zip(verdicts) {
+            row[0].0[request::FLAGS] |= verdict.0[0];
         }
-        let room = balancer.settings.key_limit().wrapping_sub(probed.keys);
-        admission::admit(&mut requests, &routing, &joins_previous, room);
+    }
 
-        let batches = routing.batches(runs::fold(&requests, &routing.keys));
-        let answers = call_all(&*balancer.links, ShardCall::Apply(ticket), batches);
-        let answers: Result<Vec<_>> =
-            answers.into_iter().map(|answer| answer.map(|(_, rows)| rows)).collect();
-        let answers =
-            answers.and_then(|it| routing.spread(&it, requests.width(), 0)).map_err(in_doubt)?;
-        let keys = probed.keys.wrapping_add(runs::unfold(&mut requests, &answers, &routing.keys));
+    /// Settles what each request does, and returns how many keys there were.
+    fn decide(&mut self, Step { from, to }: Step) -> Result<u64> {
+        if let Some(checks) = &self.checks {
+            let mut denied = vec![Mask::NO; self.requests.len()];
+            checks.deny(self.balancer, from, &mut denied)?;
+            self.refuse(any_in_command(&self.joins_previous, denied), request::IS_DENIED);
+        }
+        let probed = self.routing.probe(&*self.balancer.links, from)?;
+        for ((row, key), version) in
+            self.requests.iter_mut().zip(&self.routing.keys).zip(probed.versions)
+        {
+            row[0].0[request::PROBED] = version;
+            row[1].0[..2].copy_from_slice(&key.tag);
+            row[1].0[VERSION] = to.number << 16 | key.arrival;
+        }
+        let room = (self.balancer.settings, probed.keys);
+        self.refuse(
+            admission::refusals(&self.requests, &self.routing, &self.joins_previous, room),
+            request::FINDS_NO_ROOM,
+        );
+        Ok(probed.keys)
+    }
+
+    /// Makes it the epoch after `newest`, unless another balancer is faster.
+    pub fn commit(&mut self, newest: Mark) -> Result<Committed, Failure> {
+        let (step, balancer) = (Step { from: newest, to: newest.next() }, self.balancer);
+        let keys_before = self.decide(step)?;
+        let batches = self.routing.batches(runs::fold(&self.requests, &self.routing.keys));
+        let staged = call_all(&*balancer.links, ShardCall::Stage(step), batches);
+        if let Some(error) = staged.into_iter().find_map(Result::err) {
+            // Or every attempt would leave its batches in the other shards' logs.
+            balancer.tell_all(ShardCall::Abandon(step));
+            return Err(error.into());
+        }
+        // A request to etcd may be repeated, so even "no" does not prove that the first did not count.
+        if !balancer
+            .storage
+            .anchors
+            .advance(EPOCH, Some(step.from), step.to)
+            .map_err(Failure::InDoubt)?
+        {
+            return Err(Failure::InDoubt(error!(NotNow, "another balancer has gone on meanwhile")));
+        }
+        let answers = balancer
+            .tell_all(ShardCall::Apply(step.to))
+            .into_iter()
+            .map(|it| it.map(|(_, rows)| rows));
+        Ok(Committed {
+            answers: answers.collect::<Result<_>>().map_err(Failure::InDoubt)?,
+            keys_before,
+        })
+    }
+
+    /// The replies, in order of arrival.
+    pub fn replies(self, Committed { answers, keys_before }: Committed) -> Result<Rows, Failure> {
+        let Self { mut requests, routing, .. } = self;
+        let answers = routing.spread(&answers, requests.width(), 0).map_err(Failure::InDoubt)?;
+        let keys = keys_before.wrapping_add(runs::unfold(&mut requests, &answers, &routing.keys));
         requests.iter_mut().for_each(|row| row[0].0[reply::KEYS] = keys);
         routing.sorting.undo(requests.chunks_mut());
         Ok(requests)
     }
-}
-
-fn in_doubt(cause: Error) -> Failure {
-    let kind =
-        if cause.kind() == ErrorKind::Interrupted { ErrorKind::NotNow } else { cause.kind() };
-    Failure::InDoubt(Error::new(kind, cause.to_string()))
 }

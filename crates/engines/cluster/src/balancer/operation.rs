@@ -32,11 +32,6 @@ impl Operation {
     pub fn writes_at(self, version: u64) -> Mask {
         self.writes & (!self.is_conditional | Mask::equal(self.expected, version))
     }
-
-    /// Whether the key's state afterwards is the same, whatever it was before.
-    pub fn settles(self) -> Mask {
-        (self.writes & !self.is_conditional) | self.deletes
-    }
 }
 
 /// For each request, whether any of its command is marked. Both lists are in order of arrival.

@@ -4,12 +4,12 @@
 
 use std::sync::Arc;
 
-use caligo_crypto::PrfKey;
 use caligo_oblivious::{Chunk, Compaction, Mask, Rows, Sorting};
 use caligo_report::Result;
 use rayon::prelude::*;
 
-use super::{Links, call_all};
+use super::{Balancer, Links, call_all};
+use crate::anchors::Mark;
 use crate::bins::Bins;
 use crate::protocol::{ShardCall, malformed};
 use crate::row::{divide, flag, order};
@@ -38,15 +38,12 @@ pub struct Probed {
     pub versions: Vec<u64>,
     /// How many keys there are. Secret.
     pub keys: u64,
-    /// The sum of the shards' epochs. Public.
-    pub progress: u64,
-    /// The highest clock that any shard has seen. Public.
-    pub clock: u64,
 }
 
 impl Routing {
     /// Each name is an id of three words, and its space.
-    pub fn new(names: &[Chunk], placing: &PrfKey, shards: usize) -> Result<Self> {
+    pub fn new(balancer: &Balancer, names: &[Chunk]) -> Result<Self> {
+        let (placing, shards) = (&balancer.placing, balancer.settings.shards as usize);
         let hash = |(arrival, name): (usize, &Chunk)| {
             let [place, low, high, _] = bytemuck::cast(placing.digest(bytemuck::bytes_of(name)));
             Chunk([place, low, high, arrival as u64])
@@ -117,13 +114,16 @@ impl Routing {
     }
 
     /// Asks the shards for the version of every key.
-    pub fn probe(&self, links: &dyn Links) -> Result<Probed> {
+    pub fn probe(&self, links: &dyn Links, at: Mark) -> Result<Probed> {
         let probe =
             |key: &Key| Chunk([key.tag[0], key.tag[1], flag(Mask::YES, order::IS_REAL), key.place]);
-        let (reports, answers): (Vec<_>, Vec<_>) =
-            call_all(links, ShardCall::Probe, self.batches(self.keys.iter().map(probe).collect()))
-                .into_iter()
-                .collect::<Result<_>>()?;
+        let answers = call_all(
+            links,
+            ShardCall::Probe(at),
+            self.batches(self.keys.iter().map(probe).collect()),
+        );
+        let answers =
+            answers.into_iter().map(|it| it.map(|(_, rows)| rows)).collect::<Result<Vec<_>>>()?;
         let (rows, mut version) = (self.spread(&answers, 1, 1)?, 0);
         let version_of = |(key, row): (&Key, &Chunk)| {
             version = key.starts_run.select(row.0[order::PROBED], version);
@@ -132,8 +132,6 @@ impl Routing {
         Ok(Probed {
             versions: self.keys.iter().zip(rows.chunks()).map(version_of).collect(),
             keys: answers.iter().map(|batch| batch[self.bins.size()][0].0[0]).sum(),
-            progress: reports.iter().map(|report| report.epoch).sum(),
-            clock: reports.iter().map(|report| report.clock).max().unwrap_or(0),
         })
     }
 }

@@ -1,7 +1,6 @@
 //! Calls to a cluster, through whichever of its balancers answers.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use caligo_attest::Measurement;
@@ -13,8 +12,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use crate::protocol::{
-    self, About, Attestation, Call, FRONT, Failure, ShardReport, UPKEEP_WAIT, Upkeep, WAIT,
-    malformed,
+    self, About, Call, FRONT, Failure, ShardReport, UPKEEP_WAIT, Upkeep, WAIT, malformed,
 };
 use crate::users::{fingerprint, no_such_user};
 use crate::{Rights, Settings, User, VaultId, attestation};
@@ -24,30 +22,25 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const DESCRIBE_INTERVAL: Duration = Duration::from_secs(30);
 const MAX_BALANCERS: usize = 64;
 
-struct Route {
-    client: Client,
-    is_attested: AtomicBool,
-}
-
 /// One user's way to a cluster.
 pub struct Connection {
     address: Address,
     measurement: Option<Measurement>,
     connecting: Connecting,
     /// The one in use comes first.
-    routes: Mutex<Vec<Arc<Route>>>,
+    routes: Mutex<Vec<Arc<Client>>>,
     described: Mutex<Instant>,
 }
 
-fn route(address: Address) -> Arc<Route> {
-    Arc::new(Route { client: Client::new(address, FRONT), is_attested: false.into() })
+fn route(address: Address, measurement: Option<Measurement>) -> Arc<Client> {
+    attestation::client(address, FRONT, measurement).into()
 }
 
 impl Connection {
-    /// With a measurement, nothing is sent to a balancer that has not attested to it. This makes no request.
+    /// With a measurement, a balancer gets no more than the credential before it has attested to that.
     pub fn new(address: Address, measurement: Option<Measurement>, connecting: Connecting) -> Self {
         Self {
-            routes: vec![route(address.clone())].into(),
+            routes: vec![route(address.clone(), measurement)].into(),
             address,
             measurement,
             connecting,
@@ -61,7 +54,7 @@ impl Connection {
             .routes
             .lock()
             .iter()
-            .map(|it| route(it.client.address().for_guest(credential)))
+            .map(|it| route(it.address().for_guest(credential), self.measurement))
             .collect();
         Self {
             address: self.address.for_guest(credential),
@@ -77,16 +70,6 @@ impl Connection {
         self.measurement.is_some()
     }
 
-    fn attest(&self, route: &Route) -> Result<()> {
-        if let Some(measurement) = self.measurement.filter(|_| !route.is_attested.load(Relaxed)) {
-            let evidence: Attestation =
-                protocol::ask(&route.client, &Call::Attest, Duration::ZERO)?;
-            attestation::check(route.client.address(), evidence.as_ref(), measurement)?;
-            route.is_attested.store(true, Relaxed);
-        }
-        Ok(())
-    }
-
     /// Tries again while `attempt` fails for now, and turns to the next balancer each time.
     pub(super) fn persist<T>(
         &self,
@@ -96,11 +79,7 @@ impl Connection {
         let (start, mut pause, mut is_in_doubt) = (Instant::now(), FIRST_PAUSE, false);
         loop {
             let route = self.routes.lock()[0].clone();
-            let failure = match self
-                .attest(&route)
-                .map_err(Failure::NotBegun)
-                .and_then(|()| attempt(&route.client))
-            {
+            let failure = match attempt(&route) {
                 Ok(value) => return Ok(value),
                 Err(failure) => failure,
             };
@@ -145,11 +124,11 @@ impl Connection {
         let mut wanted: Vec<_> =
             places.filter_map(|(host, port)| self.address.via(host, *port).ok()).collect();
         let mut routes = self.routes.lock();
-        wanted.extend([self.address.clone(), routes[0].client.address().clone()]);
-        routes.retain(|it| wanted.contains(it.client.address()));
+        wanted.extend([self.address.clone(), routes[0].address().clone()]);
+        routes.retain(|it| wanted.contains(it.address()));
         for address in wanted {
-            if routes.iter().all(|it| *it.client.address() != address) {
-                routes.push(route(address));
+            if routes.iter().all(|it| *it.address() != address) {
+                routes.push(route(address, self.measurement));
             }
         }
     }
@@ -160,9 +139,7 @@ impl Connection {
             self.described.try_lock().filter(|it| it.elapsed() >= DESCRIBE_INTERVAL)
         {
             let route = self.routes.lock()[0].clone();
-            let about = self
-                .attest(&route)
-                .and_then(|()| Ok(protocol::ask(&route.client, &Call::Describe, Duration::ZERO)?));
+            let about = protocol::ask(&route, &Call::Describe, Duration::ZERO);
             about.iter().for_each(|about| self.learn(about));
             *described = Instant::now();
         }

@@ -36,7 +36,7 @@ pub struct Cluster {
     sealer: Arc<Sealer>,
     memory: Arc<Memory>,
     gatherer: Gatherer<Arc<Rows>, Result<Rows, Failure>>,
-    /// The progress of the newest reply, and how many keys there were then.
+    /// The epoch of the newest reply, and how many keys there were then.
     keys: Mutex<Option<(u64, u64)>>,
 }
 
@@ -127,7 +127,7 @@ impl Cluster {
             }
             Failure::NotBegun(error) => error,
         });
-        Ok(self.unseal(requests, &rows, replies?))
+        Ok(self.unseal(requests, replies?))
     }
 
     /// Sends the same rows until they are answered, whatever they are. Says whether they may have
@@ -136,7 +136,7 @@ impl Cluster {
     fn run_until_answered(&self, requests: &[Request<'_>]) -> Result<(Vec<Reply>, bool)> {
         let rows = [self.seal(requests)?];
         let (mut replies, is_repeated) = self.send(&rows, true)?;
-        Ok((self.unseal(requests, &rows[0], replies.remove(0)), is_repeated))
+        Ok((self.unseal(requests, replies.remove(0)), is_repeated))
     }
 
     fn check_len(&self, value: &[u8]) -> Result<()> {
@@ -158,9 +158,12 @@ impl Cluster {
         Ok(self.sealer.seal(requests).into())
     }
 
-    fn unseal(&self, requests: &[Request<'_>], sent: &Rows, mut replies: Rows) -> Vec<Reply> {
-        let rows = requests.iter().zip(sent.iter()).zip(replies.iter_mut());
-        rows.map(|((request, sent), row)| self.sealer.open(request, sent, row)).collect()
+    fn unseal(&self, requests: &[Request<'_>], mut replies: Rows) -> Vec<Reply> {
+        requests
+            .iter()
+            .zip(replies.iter_mut())
+            .map(|(request, row)| self.sealer.open(request, row))
+            .collect()
     }
 
     fn send(
@@ -169,20 +172,20 @@ impl Cluster {
         repeats_in_doubt: bool,
     ) -> Result<(Vec<Rows>, bool), Failure> {
         let (call, mut is_repeated) =
-            (Call::Exchange { vault: self.vault, seen: self.memory.progress() }, false);
-        let (progress, replies) = self.connection.persist(repeats_in_doubt, |client| {
+            (Call::Exchange { vault: self.vault, seen: self.memory.epoch() }, false);
+        let (epoch, replies) = self.connection.persist(repeats_in_doubt, |client| {
             connection::exchange(client, &call, rows)
                 .inspect_err(|it| is_repeated |= matches!(it, Failure::InDoubt(_)))
         })?;
-        self.memory.note(progress);
+        self.memory.note(epoch);
         self.connection.keep_up();
         let mut keys = self.keys.lock();
-        *keys = keys.max(Some((progress, replies[0][0][0].0[reply::KEYS])));
+        *keys = keys.max(Some((epoch, replies[0][0][0].0[reply::KEYS])));
         Ok((replies, is_repeated))
     }
 
     /// How many keys there were after this client's last request. It makes one if it has made none.
-    /// A user who may not read is told zero.
+    /// Anyone but the operator is told zero.
     pub fn key_count(&self) -> Result<u64> {
         if self.keys.lock().is_none() {
             caligo_records::Records::cover(self)?;

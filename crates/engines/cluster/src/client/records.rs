@@ -5,16 +5,16 @@ use caligo_report::{Error, Result, error, fail};
 
 use super::{Action, Cluster, RECORD, Reply, Request};
 
-type Served = (Option<Version>, Option<Version>, Vec<u8>);
+type Served = (Option<Version>, Vec<u8>);
 
 fn full() -> Error {
     error!(Full, "the vault is full; delete something, or `caligo copy` it into a larger one")
 }
 
-/// The version before, the version written, and the value.
+/// The version that was read or written, and the value.
 pub(super) fn served(reply: Reply) -> Result<Served> {
     match reply {
-        Reply::Done { before, written, value } => Ok((before, written, value)),
+        Reply::Done { version, value, .. } => Ok((version, value)),
         Reply::Full => Err(full()),
         Reply::Denied => fail!(
             NotAllowed,
@@ -45,7 +45,7 @@ impl Records for Cluster {
         let found = self.run_all(ids.iter().map(|id| self.request(*id, Action::Read)))?;
         Ok(found
             .into_iter()
-            .map(|(before, _, value)| before.map(|version| Record { version, value }))
+            .map(|(version, value)| version.map(|version| Record { version, value }))
             .collect())
     }
 
@@ -69,7 +69,7 @@ impl Records for Cluster {
         let (mut replies, is_repeated) =
             self.run_until_answered(&[self.request(id, Action::Swap(expected, &value))])?;
         match served(replies.remove(0))? {
-            (_, Some(version), _) => Ok(Swap::Won(version)),
+            (Some(version), _) => Ok(Swap::Won(version)),
             _ if is_repeated => fail!(
                 NotNow,
                 "a reply was lost while another device was writing, so this change may or may not have been made; look, and try again"

@@ -9,7 +9,7 @@ use crate::row::rule_space;
 use crate::{Rights, User};
 
 impl Cluster {
-    /// For each key, whether the rule for reading and that for writing existed.
+    /// For each key, whether the rule for reading and that for writing was read or written.
     fn run_on_rules(
         &self,
         user: &User,

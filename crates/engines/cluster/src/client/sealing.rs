@@ -49,10 +49,10 @@ pub struct Request<'a> {
 pub enum Reply {
     /// It was served.
     Done {
-        /// The key's version before it.
-        before: Option<Version>,
-        /// The version that it wrote, if it wrote.
-        written: Option<Version>,
+        /// Whether the key had a value before it.
+        existed: bool,
+        /// The one that it read or wrote, if it did. A swap that is sent again is told the one that it wrote before.
+        version: Option<Version>,
         /// Empty, unless it was a read.
         value: Vec<u8>,
     },
@@ -78,10 +78,6 @@ fn split(row: &mut [Chunk]) -> (&mut [u64; 4], &mut [u8], Nonce, &mut [u8]) {
     let mut nonce = [0; NONCE_LEN];
     nonce[..VALUE_NONCE_LEN].copy_from_slice(stored);
     (control, head, Nonce(nonce), sealed)
-}
-
-fn nonce_of(row: &[Chunk]) -> &[u8] {
-    &bytemuck::cast_slice(row)[CHUNK_LEN + HEAD_LEN..][..VALUE_NONCE_LEN]
 }
 
 impl Sealer {
@@ -136,31 +132,23 @@ impl Sealer {
         rows
     }
 
-    /// `sent` is the request's own row. A write whose value is there already had taken effect when it was sent before.
-    pub fn open(&self, request: &Request<'_>, sent: &[Chunk], row: &mut [Chunk]) -> Reply {
-        let (control, head, nonce, sealed) = split(row);
-        let version = |word: usize| Some(control[word]).filter(|it| *it != 0).map(Version);
+    /// Every reply is opened, so that all take the same time.
+    pub fn open(&self, request: &Request<'_>, row: &mut [Chunk]) -> Reply {
+        let (control, _, nonce, sealed) = split(row);
         let has = |flag: u32| control[reply::FLAGS] >> flag & 1 == 1;
-        let (before, is_own) = (version(reply::VERSION_BEFORE), head[..16] == nonce_of(sent)[..16]);
-        let written = version(reply::VERSION_WRITTEN).or(before.filter(|_| is_own));
-        let mut open = || {
-            let (len, body) = self
-                .sealing
-                .open_in_place(nonce, &request.id.hash, sealed)
-                .ok()?
-                .split_first_chunk()?;
-            body.get(..u32::from_le_bytes(*len) as usize).map(<[u8]>::to_vec)
-        };
+        let (existed, version) =
+            (has(reply::EXISTED), Some(control[reply::VERSION]).filter(|it| *it != 0).map(Version));
+        let opened = self
+            .sealing
+            .open_in_place(nonce, &request.id.hash, sealed)
+            .ok()
+            .and_then(|it| it.split_first_chunk());
+        let value = opened.and_then(|(len, body)| body.get(..u32::from_le_bytes(*len) as usize));
         match request.action {
             _ if has(request::IS_DENIED) => Reply::Denied,
             _ if has(request::FINDS_NO_ROOM) => Reply::Full,
-            Action::Read => match (before, open()) {
-                (Some(_), None) => Reply::Damaged,
-                (_, value) => {
-                    Reply::Done { before, written: None, value: value.unwrap_or_default() }
-                }
-            },
-            _ => Reply::Done { before, written, value: Vec::new() },
+            Action::Read if existed && value.is_none() => Reply::Damaged,
+            _ => Reply::Done { existed, version, value: value.unwrap_or_default().to_vec() },
         }
     }
 }

@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 
 use caligo_report::{Result, fail};
 
-use crate::anchors::Mark;
+use crate::anchors::{EPOCH, Mark};
 use crate::protocol::{decode, encode};
-use crate::shard::shard_name;
+use crate::shard::accept_lost_anchor;
 use crate::storage::Draft;
 use crate::{Shape, Storage, users};
 
@@ -39,8 +39,7 @@ impl Catalog {
         if let Some(shape) = self.shape.get() {
             return Ok(Some(*shape));
         }
-        let has_begun =
-            self.storage.anchors.get(&shard_name(0))?.is_some_and(|mark| mark.number > 0);
+        let has_begun = self.storage.anchors.get(EPOCH)?.is_some_and(|mark| mark.number > 0);
         let copies = BLOBS.map(|name| self.read(name));
         let Some(&shape) = copies.iter().flatten().flatten().next() else {
             copies.into_iter().try_for_each(|copy| copy.map(drop))?;
@@ -60,11 +59,21 @@ impl Catalog {
         Ok(Some(*self.shape.get_or_init(|| shape)))
     }
 
+    /// The shape, as a node that is starting finds it.
+    pub fn start(&self) -> Result<Option<Shape>> {
+        let shape = self.shape()?;
+        shape
+            .filter(|_| self.storage.accepts_loss)
+            .map(|it| accept_lost_anchor(&self.storage, it))
+            .transpose()?;
+        Ok(shape)
+    }
+
     /// Doing it again for the same shape is no error.
     pub fn create(&self, shape: Shape) -> Result<()> {
         if self.shape()?.is_none() {
-            for name in (0..shape.settings.shards).map(shard_name).chain([users::ANCHOR.into()]) {
-                self.storage.anchors.advance(&name, None, Mark::default())?;
+            for name in [EPOCH, users::ANCHOR] {
+                self.storage.anchors.advance(name, None, Mark::default())?;
             }
             self.storage.store.put_if_absent(BLOBS[0], &self.sealed(BLOBS[0], shape))?;
         }

@@ -6,30 +6,26 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use caligo_attest::Measurement;
-use caligo_oblivious::{Rows, classify};
+use caligo_oblivious::Rows;
 use caligo_report::{ErrorKind, Result, error, fail};
 use caligo_wire::{Address, Client};
 use parking_lot::Mutex;
 
-use super::membership::{OWNERS, SEATS, read_place, write_place};
+use super::membership::{BALANCERS, OWNERS, read_place, write_place};
+use super::turns::Turn;
 use crate::balancer::Links;
 use crate::etcd::{Etcd, Lease};
 use crate::protocol::{
-    self, Attestation, NodeCall, Place, SHARDS, ShardCall, ShardReport, UPKEEP_WAIT, Upkeep, WAIT,
-    malformed,
+    self, NodeCall, Place, SHARDS, ShardCall, UPKEEP_WAIT, Upkeep, WAIT, read_rows,
 };
 use crate::shard::Answer;
-use crate::{Protection, Shape, attestation};
+use crate::{Shape, attestation};
 
 /// How long an epoch waits for one shard, through any change of owner.
 const PATIENCE: Duration = Duration::from_secs(30);
 const LOOK_PATIENCE: Duration = Duration::from_secs(5);
+const TURN_PATIENCE: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(100);
-
-struct Peer {
-    client: Client,
-    protection: Mutex<Option<Protection>>,
-}
 
 pub struct Directory {
     etcd: Arc<Etcd>,
@@ -41,10 +37,11 @@ pub struct Directory {
 
 #[derive(Default)]
 struct View {
-    seat: Option<u32>,
+    lease: Lease,
     balancers: Vec<Place>,
     owners: HashMap<u32, Place>,
-    peers: HashMap<Place, Arc<Peer>>,
+    peers: HashMap<Place, Arc<Client>>,
+    last_turn: Duration,
 }
 
 /// The links of a cluster that has a vault.
@@ -59,25 +56,22 @@ impl Directory {
         self.view.lock().balancers.clone()
     }
 
-    /// Takes a seat if it has none, and learns who is where.
-    pub fn tend(&self, shape: Shape, place: &Place, lease: Lease) -> Result<()> {
-        let mut seats = self.etcd.list(SEATS)?;
-        let free = (0..shape.settings.balancers)
-            .find(|seat| seats.iter().all(|it| it.name != seat.to_string()));
-        if let Some(free) = free.filter(|_| seats.iter().all(|it| it.lease != lease)) {
-            self.etcd.swap(&format!("{SEATS}/{free}"), None, &write_place(place), lease)?;
-            seats = self.etcd.list(SEATS)?;
+    /// Says that this balancer is there, and learns who is where.
+    pub fn tend(&self, place: &Place, lease: Lease) -> Result<()> {
+        let mut listed = self.etcd.list(BALANCERS)?;
+        if listed.iter().all(|it| it.lease != lease) {
+            self.etcd.swap(&format!("{BALANCERS}/{lease:x}"), None, &write_place(place), lease)?;
+            listed = self.etcd.list(BALANCERS)?;
         }
         let owners = self
             .etcd
             .list(OWNERS)?
             .into_iter()
             .filter_map(|it| Some((it.name.parse().ok()?, read_place(&it.value)?)));
-        let View { seat, balancers, owners: known, peers } = &mut *self.view.lock();
-        *seat = seats.iter().find(|it| it.lease == lease).and_then(|it| it.name.parse().ok());
-        *balancers = seats.iter().filter_map(|it| read_place(&it.value)).collect();
-        *known = owners.collect();
-        peers.retain(|place, _| known.values().any(|it| it == place));
+        let view = &mut *self.view.lock();
+        (view.lease, view.owners) = (lease, owners.collect());
+        view.balancers = listed.iter().filter_map(|it| read_place(&it.value)).collect();
+        view.peers.retain(|place, _| view.owners.values().any(|it| it == place));
         Ok(())
     }
 
@@ -85,25 +79,10 @@ impl Directory {
         self.view.lock().owners.get(&shard).cloned()
     }
 
-    fn peer(&self, place: &Place) -> Result<Arc<Peer>> {
+    fn peer(&self, place: &Place) -> Result<Arc<Client>> {
         let address = self.template.via(&place.0, place.1)?;
-        let connect = || {
-            Arc::new(Peer { client: Client::new(address, SHARDS), protection: Mutex::default() })
-        };
+        let connect = || attestation::client(address, SHARDS, self.measurement).into();
         Ok(self.view.lock().peers.entry(place.clone()).or_insert_with(connect).clone())
-    }
-}
-
-impl Peer {
-    fn attest(&self, measurement: Option<Measurement>) -> Result<Protection> {
-        if let Some(protection) = *self.protection.lock() {
-            return Ok(protection);
-        }
-        let evidence: Attestation = protocol::ask(&self.client, &NodeCall::Attest, Duration::ZERO)?;
-        measurement
-            .map(|it| attestation::check(self.client.address(), evidence.as_ref(), it))
-            .transpose()?;
-        Ok(*self.protection.lock().insert(attestation::claimed(evidence.as_ref())))
     }
 }
 
@@ -120,20 +99,16 @@ impl Distant {
         let place = directory.owner(shard).ok_or_else(|| {
             error!(NotNow, "no node has shard {shard}; start one with `--role shard`")
         })?;
-        let (peer, measurement, node) =
-            (directory.peer(&place)?, directory.measurement, place.clone());
+        let peer = directory.peer(&place)?;
+        let width = if let ShardCall::Apply(_) = call { shape.settings.request_width() } else { 1 };
         let (head, wait) = (
             NodeCall::Shard(shape.vault, shard, call),
             if let ShardCall::Inspect(_) = call { UPKEEP_WAIT } else { WAIT },
         );
         let ask = move || -> Result<Answer> {
-            let (protection, take) = (peer.attest(measurement)?, |bytes: &[u8]| {
-                Rows::from_bytes(bytes, rows.width()).ok_or_else(malformed)
-            });
-            let (report, answer): (ShardReport, _) =
-                protocol::call(&peer.client, (&head, &[&rows]), wait, take)?;
-            classify(answer.chunks());
-            Ok((ShardReport { node: Some((node, protection)), ..report }, answer.into()))
+            let take = |bytes: &[u8]| read_rows(bytes, width);
+            let (report, answer) = protocol::call(&peer, (&head, &[&rows]), wait, take)?;
+            Ok((report, answer.into()))
         };
         std::thread::Builder::new().name("shard call".into()).spawn(move || sender.send(ask()))?;
         let is_long = matches!(call, ShardCall::Inspect(Upkeep::Verify | Upkeep::Rewrite));
@@ -155,17 +130,25 @@ impl Distant {
 }
 
 impl Links for Distant {
-    fn seat(&self) -> Result<u32> {
-        let most = self.1.settings.balancers;
-        let seat = self.0.view.lock().seat.filter(|seat| *seat < most);
-        seat.ok_or_else(|| {
-            error!(NotNow, "this balancer is waiting for a seat, of which the cluster has {most}")
-        })
+    fn in_turn(&self, work: &mut dyn FnMut()) -> Result<()> {
+        let (is_alone, lease, patience) = {
+            let view = self.0.view.lock();
+            (view.balancers.len() < 2, view.lease, TURN_PATIENCE + 4 * view.last_turn)
+        };
+        let _turn = (!is_alone).then(|| Turn::wait(&self.0.etcd, lease, patience)).transpose()?;
+        let start = Instant::now();
+        work();
+        self.0.view.lock().last_turn = start.elapsed();
+        Ok(())
     }
 
     fn call(&self, shard: u32, call: ShardCall, rows: Arc<Rows>) -> Result<Answer> {
         let deadline = Instant::now()
-            + if let ShardCall::Inspect(Upkeep::Look) = call { LOOK_PATIENCE } else { PATIENCE };
+            + if let ShardCall::Inspect(Upkeep::Look) | ShardCall::Abandon(_) = call {
+                LOOK_PATIENCE
+            } else {
+                PATIENCE
+            };
         loop {
             match self.try_call(shard, call, rows.clone(), deadline) {
                 Err(error) if error.kind() == ErrorKind::NotNow && Instant::now() < deadline => {

@@ -9,21 +9,20 @@ use caligo_wire::{Credential, Responder, Service, ServiceName};
 
 use super::catalog::Catalog;
 use super::directory::{Directory, Distant};
+use crate::attestation::Witness;
 use crate::balancer::{Balancer, Links};
 use crate::machine::check_memory;
 use crate::meters::EpochMeters;
-use crate::protocol::{
-    About, Attestation, Call, FRONT, Failure, ShardReport, Upkeep, decode, respond,
-};
+use crate::protocol::{About, Call, FRONT, Failure, ShardReport, Upkeep, decode, respond};
 use crate::shard::Shard;
 use crate::users::Users;
-use crate::{Shape, Storage, User, attestation};
+use crate::{Shape, Storage, User};
 
 pub struct Front {
     pub storage: Storage,
     pub catalog: Catalog,
     pub users: Users,
-    pub evidence: Attestation,
+    pub witness: Witness,
     /// `None` if the shards are in this process.
     pub directory: Option<Arc<Directory>>,
     pub meters: EpochMeters,
@@ -34,7 +33,6 @@ pub struct Front {
 pub struct Working {
     shape: Shape,
     balancer: Balancer,
-    links: Arc<dyn Links>,
     own_shards: Arc<Vec<Shard>>,
 }
 
@@ -52,13 +50,9 @@ impl Front {
                 Some(directory) => Arc::new(Distant(directory.clone(), shape)),
                 None => own_shards.clone(),
             };
-            let balancer = Balancer::new(
-                shape.settings,
-                &self.storage.key,
-                links.clone(),
-                self.meters.clone(),
-            );
-            Working { shape, balancer, links, own_shards }
+            let balancer =
+                Balancer::new(shape.settings, self.storage.clone(), links, self.meters.clone());
+            Working { shape, balancer, own_shards }
         }))
     }
 
@@ -69,7 +63,7 @@ impl Front {
 
     /// Loads the shards that are in this process, and fails if one does not verify.
     pub fn prepare(&self) -> Result<()> {
-        let Some(shape) = self.catalog.shape()? else { return Ok(()) };
+        let Some(shape) = self.catalog.start()? else { return Ok(()) };
         self.check_fits(shape)?;
         if self.storage.accepts_loss {
             self.users.accept_loss()?;
@@ -78,8 +72,7 @@ impl Front {
     }
 
     pub fn trouble(&self) -> Option<Error> {
-        let working = self.working.get()?;
-        working.links.seat().err().or_else(|| working.own_shards.iter().find_map(Shard::trouble))
+        self.working.get()?.own_shards.iter().find_map(Shard::trouble)
     }
 
     pub fn find_user(&self, credential: &Credential) -> Result<Option<User>> {
@@ -98,7 +91,7 @@ impl Front {
             shape: self.catalog.shape()?,
             user,
             balancers: self.directory.as_ref().map(|it| it.balancers()),
-            protection: attestation::claimed(self.evidence.as_ref()),
+            protection: self.witness.protection(),
             kernel: Kernel::chosen().name().into(),
         })
     }
@@ -184,7 +177,7 @@ impl Service for Front {
                 }
             }
             Ok((Call::Describe, _, user)) => plain(responder, self.describe(user)),
-            Ok((Call::Attest, ..)) => plain(responder, Ok(&self.evidence)),
+            Ok((Call::Attest, ..)) => self.witness.answer(responder),
             Ok((Call::Inspect(upkeep), ..)) => plain(responder, self.inspect(upkeep)),
             Ok((Call::Users, ..)) => {
                 plain(responder, self.working().and_then(|_| self.users.list()))

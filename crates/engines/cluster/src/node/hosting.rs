@@ -14,11 +14,10 @@ use prometheus_client::metrics::gauge::Gauge;
 use super::catalog::Catalog;
 use super::membership::{NODES, OWNERS, write_place};
 use super::sharing::{Move, next_move};
+use crate::attestation::Witness;
 use crate::etcd::{Etcd, Lease};
 use crate::machine::check_memory;
-use crate::protocol::{
-    Attestation, Failure, NodeCall, Place, SHARDS, ShardReport, decode, respond,
-};
+use crate::protocol::{Failure, NodeCall, Place, SHARDS, ShardReport, decode, respond};
 use crate::shard::Shard;
 use crate::{Shape, Storage, VaultId};
 
@@ -30,8 +29,9 @@ const ACCEPTING_TIME: Duration = Duration::from_secs(300);
 pub struct Hosting {
     pub storage: Storage,
     pub catalog: Catalog,
-    pub evidence: Attestation,
+    pub witness: Witness,
     pub shards: Mutex<BTreeMap<u32, Arc<Shard>>>,
+    pub place: Place,
     pub owned: Gauge,
     pub started: Instant,
     /// Lives while the node stands aside, until its storage works again.
@@ -52,7 +52,7 @@ fn wait_for_storage(store: &Weak<dyn Store>, _waiting: Arc<()>) {
 }
 
 impl Hosting {
-    pub fn tend(&self, etcd: &Etcd, place: &Place, lease: Lease) -> Result<()> {
+    pub fn tend(&self, etcd: &Etcd, lease: Lease) -> Result<()> {
         let (shape, node) = (self.catalog.shape()?, format!("{NODES}/{lease:x}"));
         let mut nodes: Vec<_> = etcd.list(NODES)?.iter().map(|node| node.lease).collect();
         if let Err(unfit) = self.check_fit(shape, nodes.iter().any(|other| *other != lease)) {
@@ -67,7 +67,7 @@ impl Hosting {
             return Err(unfit);
         }
         if !nodes.contains(&lease) {
-            etcd.swap(&node, None, &write_place(place), lease)?;
+            etcd.swap(&node, None, &write_place(&self.place), lease)?;
             nodes.push(lease);
         }
         let Some(shape) = shape else { return Ok(()) };
@@ -83,7 +83,7 @@ impl Hosting {
         for step in &moves {
             match step {
                 Move::Claim(shard) => etcd
-                    .swap(&format!("{OWNERS}/{shard}"), None, &write_place(place), lease)
+                    .swap(&format!("{OWNERS}/{shard}"), None, &write_place(&self.place), lease)
                     .map(drop)?,
                 Move::Release(shard) => etcd.release(&format!("{OWNERS}/{shard}"), lease)?,
             }
@@ -153,14 +153,17 @@ impl Service for Hosting {
 
     fn answer(&self, request: &[u8], responder: &mut Responder<'_>) -> io::Result<()> {
         let answer = match decode(request) {
-            Ok((NodeCall::Attest, _)) => return respond(responder, Ok(&self.evidence), &[]),
+            Ok((NodeCall::Attest, _)) => return self.witness.answer(responder),
             Ok((NodeCall::Shard(vault, number, call), rows)) => {
                 self.shard(vault, number).and_then(|it| it.serve(call, rows))
             }
             Err(error) => Err(error),
         };
         match answer {
-            Ok((report, rows)) => respond(responder, Ok(report), &[&rows]),
+            Ok((report, rows)) => {
+                let node = Some((self.place.clone(), self.witness.protection()));
+                respond(responder, Ok(ShardReport { node, ..report }), &[&rows])
+            }
             Err(error) => respond::<ShardReport>(responder, Err(Failure::InDoubt(error)), &[]),
         }
     }

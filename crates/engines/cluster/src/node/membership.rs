@@ -17,7 +17,7 @@ const TICK: Duration = Duration::from_millis(250);
 
 pub const NODES: &str = "nodes";
 pub const OWNERS: &str = "owners";
-pub const SEATS: &str = "seats";
+pub const BALANCERS: &str = "balancers";
 
 /// What a node does on every tick, while it has a lease.
 pub type Duty = Box<dyn FnMut(Lease) -> Result<()> + Send>;

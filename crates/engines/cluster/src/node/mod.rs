@@ -6,6 +6,7 @@ mod front;
 mod hosting;
 mod membership;
 mod sharing;
+mod turns;
 
 use std::net::TcpListener;
 use std::sync::{Arc, OnceLock};
@@ -17,10 +18,11 @@ use caligo_store::{Scoped, Store, store_service};
 use caligo_wire::{Address, Identity, Limits, MetricsServer, Registry, Server, Service};
 use prometheus_client::metrics::gauge::Gauge;
 
+use crate::attestation::Witness;
 use crate::meters::EpochMeters;
-use crate::protocol::{Attestation, MAX_MESSAGE_LEN, Place};
+use crate::protocol::{MAX_MESSAGE_LEN, Place};
 use crate::users::Users;
-use crate::{Anchors, Etcd, NodeKey, Protection, Storage, StoredAnchors, attestation};
+use crate::{Anchors, Etcd, NodeKey, Protection, Storage, StoredAnchors};
 use catalog::Catalog;
 use directory::Directory;
 use front::Front;
@@ -118,19 +120,14 @@ impl NodeSetup {
         Storage { store, anchors, key, accepts_loss: self.accepts_loss, progress }
     }
 
-    fn balance(
-        &self,
-        place: Place,
-        evidence: Attestation,
-        registry: &mut Registry,
-    ) -> Result<Work> {
+    fn balance(&self, place: Place, witness: Witness, registry: &mut Registry) -> Result<Work> {
         let (storage, template) =
             (self.storage(), self.key.shard_identity().address(&place.0, place.1)?);
         let front = Arc::new(Front {
             catalog: Catalog::new(storage.clone()),
             users: Users::new(storage.clone()),
             storage,
-            evidence,
+            witness,
             directory: self
                 .etcd()
                 .map(|etcd| Arc::new(Directory::new(etcd, template, self.measurement))),
@@ -145,10 +142,8 @@ impl NodeSetup {
             Box::new(move |it| Ok(guarding.find_user(it)?.is_some())),
             registry,
         )?;
-        let duty = move |lease| match (&tending.directory, tending.catalog.shape()?) {
-            (Some(directory), Some(shape)) => directory.tend(shape, &place, lease),
-            _ => Ok(()),
-        };
+        let duty =
+            move |lease| tending.directory.as_ref().map_or(Ok(()), |it| it.tend(&place, lease));
         Ok(Work {
             services: vec![front, headers],
             duty: Box::new(duty),
@@ -160,7 +155,7 @@ impl NodeSetup {
         &self,
         etcd: Arc<Etcd>,
         place: Place,
-        evidence: Attestation,
+        witness: Witness,
         registry: &mut Registry,
     ) -> Result<Work> {
         let (storage, owned) = (self.storage(), Gauge::default());
@@ -168,17 +163,18 @@ impl NodeSetup {
         let hosting = Arc::new(Hosting {
             catalog: Catalog::new(storage.clone()),
             storage,
-            evidence,
+            witness,
             shards: Default::default(),
+            place,
             owned,
             started: Instant::now(),
             recovery: Default::default(),
         });
-        hosting.catalog.shape()?;
+        hosting.catalog.start()?;
         let (tending, watching) = (hosting.clone(), hosting.clone());
         Ok(Work {
             services: vec![hosting],
-            duty: Box::new(move |lease| tending.tend(&etcd, &place, lease)),
+            duty: Box::new(move |lease| tending.tend(&etcd, lease)),
             trouble: Box::new(move || watching.trouble()),
         })
     }
@@ -190,13 +186,19 @@ impl NodeSetup {
         }
         let (identity, mut registry) = (self.identity(), Registry::with_prefix("caligo"));
         let address = identity.address(&place.0, place.1)?;
-        let evidence = attestation::own_evidence(&address, &self.certificates)?;
-        let protection = attestation::claimed(evidence.as_ref());
+        let witness = Witness::new(address.pin(), self.certificates.clone())?;
+        let protection = witness.protection();
         let Work { services, duty, trouble } = match &self.role {
-            Role::Shards(etcd) => self.host(etcd.clone(), place, evidence, &mut registry)?,
-            Role::Whole | Role::Balancer(_) => self.balance(place, evidence, &mut registry)?,
+            Role::Shards(etcd) => self.host(etcd.clone(), place, witness, &mut registry)?,
+            Role::Whole | Role::Balancer(_) => self.balance(place, witness, &mut registry)?,
         };
-        let server = Server::start(listener, identity, self.limits, services, &mut registry)?;
+        let server = Server::start(
+            listener,
+            identity,
+            Limits { frame_len: MAX_MESSAGE_LEN, ..self.limits },
+            services,
+            &mut registry,
+        )?;
         let membership = self
             .etcd()
             .map(|etcd| Membership::start(etcd, self.lease_time, self.progress.clone(), duty))

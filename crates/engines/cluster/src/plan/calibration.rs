@@ -8,15 +8,16 @@ use std::time::{Duration, Instant};
 use caligo_crypto::MasterKey;
 use caligo_oblivious::{Chunk, Mask, Rows};
 use caligo_report::{Result, error};
-use caligo_store::Store;
+use caligo_store::{MemoryStore, Store};
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use crate::bins::Bins;
 use crate::client::Sealer;
 use crate::shard::segment;
 use crate::{
-    Action, Answer, Balancer, EpochMeters, Links, NodeKey, Request, Settings, Shape, ShardCall,
-    ShardReport,
+    Action, Answer, Balancer, EpochMeters, Links, Request, Settings, Shape, ShardCall, ShardReport,
+    Storage,
 };
 
 /// More than any cache holds.
@@ -33,6 +34,8 @@ pub struct Calibration {
     pub sweep: Curve,
     /// For a balancer's epoch, by its requests.
     pub balance: Curve,
+    /// How much of that other balancers must wait for.
+    pub share_in_turn: f64,
     /// To deal one row into bins and collect it, for each level of the network.
     pub deal: f64,
     /// To hash, seal and open one request, on one core.
@@ -77,17 +80,25 @@ impl Curve {
     }
 }
 
-/// Shards that have no keys, and take no time.
-struct Empty;
+/// Shards that have no keys and take no time. They answer with the staged batch, and time the turns.
+#[derive(Default)]
+struct Empty(Mutex<Option<Arc<Rows>>>, Mutex<Duration>);
 
 impl Links for Empty {
-    fn seat(&self) -> Result<u32> {
-        Ok(0)
+    fn call(&self, _: u32, call: ShardCall, rows: Arc<Rows>) -> Result<Answer> {
+        let answers = match call {
+            ShardCall::Probe(_) => Rows::zeroed(rows.len() + 1, 1).into(),
+            ShardCall::Stage(_) => self.0.lock().insert(rows).clone(),
+            _ => self.0.lock().take().unwrap_or(rows),
+        };
+        Ok((ShardReport::default(), answers))
     }
 
-    fn call(&self, _: u32, call: ShardCall, rows: Arc<Rows>) -> Result<Answer> {
-        let len = rows.len() + usize::from(matches!(call, ShardCall::Probe));
-        Ok((ShardReport::default(), Rows::zeroed(len, rows.width()).into()))
+    fn in_turn(&self, work: &mut dyn FnMut()) -> Result<()> {
+        let start = Instant::now();
+        work();
+        *self.1.lock() += start.elapsed();
+        Ok(())
     }
 }
 
@@ -124,14 +135,20 @@ fn sweep(shape: Shape) -> Result<Curve> {
     })
 }
 
-fn balance(settings: Settings) -> Result<Curve> {
-    let balancer =
-        Balancer::new(settings, &NodeKey::random(), Arc::new(Empty), EpochMeters::default());
+/// Also returns the share of that time in which no other balancer could use the shards.
+fn balance(settings: Settings) -> Result<(Curve, f64)> {
+    let (links, storage) =
+        (Arc::new(Empty::default()), Storage::scratch(Arc::new(MemoryStore::default()))?);
+    let (balancer, mut share) =
+        (Balancer::new(settings, storage, links.clone(), EpochMeters::default()), 1.0);
     let sizes = [64, 16, 4, 2, 1].map(|part| settings.max_batch().div_ceil(part));
-    Curve::measure([1].into_iter().chain(sizes), |requests| {
-        let rows = Rows::zeroed(requests, settings.request_width());
-        time(|| Ok(balancer.exchange(rows.bytes(), None, 0).map(drop)?))
-    })
+    let curve = Curve::measure([1].into_iter().chain(sizes), |requests| {
+        let (rows, start) = (Rows::zeroed(requests, settings.request_width()), Instant::now());
+        let seconds = time(|| Ok(balancer.exchange(rows.bytes(), None, 0).map(drop)?))?;
+        share = std::mem::take(&mut *links.1.lock()).div_duration_f64(start.elapsed());
+        Ok(seconds)
+    })?;
+    Ok((curve, share))
 }
 
 fn deal(settings: Settings) -> Result<f64> {
@@ -160,9 +177,8 @@ fn seal(settings: Settings) -> Result<f64> {
     let seconds = time(|| {
         let requests: Vec<_> = (0..len).map(request).collect();
         let sent = sealer.seal(&requests);
-        let open = |(request, sent): (&Request<'_>, &[Chunk])| {
-            sealer.open(request, sent, &mut sent.to_vec())
-        };
+        let open =
+            |(request, sent): (&Request<'_>, &[Chunk])| sealer.open(request, &mut sent.to_vec());
         std::hint::black_box(Vec::from_iter(requests.iter().zip(sent.iter()).map(open)));
         Ok(())
     })?;
@@ -175,9 +191,11 @@ impl Calibration {
         let put = |bytes: &[u8]| time(|| Ok(scratch.put("sample", bytes)?));
         let (small, large) = (put(&[0; 256]), put(&vec![1; SAMPLE_BLOB_LEN]));
         scratch.delete("sample")?;
+        let (balance, share_in_turn) = balance(settings)?;
         Ok(Self {
             sweep: sweep(Shape::new(settings, Default::default()))?,
-            balance: balance(settings)?,
+            balance,
+            share_in_turn,
             deal: deal(settings)?,
             seal: seal(settings)?,
             put: small?,

@@ -9,11 +9,13 @@ use std::time::Duration;
 use caligo_report::{Result, fail};
 use caligo_store::Store;
 
-use crate::settings::{BALANCERS, SHARDS};
+use crate::settings::SHARDS;
 use crate::shard::snapshot_share;
 use crate::{Settings, Shape, Wishes, batch_size};
 use calibration::Calibration;
 
+/// They take turns at the shards, so more than a few only wait.
+const BALANCERS: std::ops::RangeInclusive<u64> = 1..=8;
 const EPOCHS_OF_LATENCY: f64 = 1.5;
 /// A request's way through the proxy and TLS, as a multiple of sealing and opening it. It is not
 /// timed, since that would take a server. This is the ratio in profiles.
@@ -43,6 +45,8 @@ pub struct Plan {
     /// Whether one process, with the proxy beside it, does it all. Otherwise each balancer and
     /// each shard has a machine.
     pub is_one_process: bool,
+    /// How many balancers.
+    pub balancers: u64,
     /// What a node with one shard needs.
     pub memory: u64,
     /// The requests in one balancer's epoch.
@@ -68,29 +72,29 @@ impl Calibration {
         let dealing = if segments > 1 { self.dealing(segments * bin) } else { 0.0 };
         let entry = rows as usize * shape.settings.request_len();
         let snapshot = snapshot_share(shape, entry) * shape.shard_bytes() as f64;
-        // The entry is stored during the pass and the snapshot beside it, and the anchor follows.
-        let storing = entry as f64 * self.put_byte;
-        (sweeps + dealing + (storing + snapshot * self.put_byte) / self.cores)
-            .max(self.put + storing)
-            + self.put
+        // The entry is stored before the pass, and the snapshot beside it.
+        sweeps + dealing + self.put + (entry as f64 + snapshot / self.cores) * self.put_byte
     }
 
-    /// From the start of one of a balancer's epochs to that of its next.
-    fn epoch(&self, shape: &Shape, is_one_process: bool, requests: u64) -> f64 {
+    /// From the start of one of a balancer's epochs to that of its next. No balancers stands for one process.
+    fn epoch(&self, shape: &Shape, balancers: u64, requests: u64) -> f64 {
         let shards = u64::from(shape.settings.shards);
         let rows = batch_size(requests, shards);
-        let (shard, balancer) = (self.shard(shape, rows), self.balance.at(requests as f64));
-        let client = CLIENT_PER_SEAL * self.seal * requests as f64 / self.cores;
-        if is_one_process {
-            return balancer + shard + client.max(shard / crate::balancer::EPOCH_PER_PAUSE as f64);
+        // The anchor moves once.
+        let (shard, balancer) =
+            (self.shard(shape, rows) + self.put, self.balance.at(requests as f64));
+        if balancers == 0 {
+            let client = CLIENT_PER_SEAL * self.seal * requests as f64 / self.cores;
+            return balancer
+                + shard
+                + client.max(shard / f64::from(crate::balancer::EPOCH_PER_PAUSE));
         }
-        let moving = self.seal * (requests + shards * rows) as f64;
-        // Each shard serves every balancer in turn.
-        (balancer + self.dealing(shards * rows) + moving + shard)
-            .max(f64::from(shape.settings.balancers) * shard)
+        let moving = self.dealing(shards * rows) + self.seal * (shards * rows) as f64;
+        let turn = shard + moving + self.share_in_turn * balancer;
+        (shard + moving + balancer + self.seal * requests as f64).max(balancers as f64 * turn)
     }
 
-    fn try_setup(&self, demand: &Demand, settings: Settings, is_one_process: bool) -> Option<Plan> {
+    fn try_setup(&self, demand: &Demand, settings: Settings, balancers: u64) -> Option<Plan> {
         let (shape, most) = (Shape::new(settings, Default::default()), settings.max_batch() as u64);
         let memory = shape.shard_bytes() + BATCH_COPIES * most * settings.request_len() as u64;
         if memory as f64 > USABLE_MEMORY * self.memory as f64 {
@@ -99,18 +103,25 @@ impl Calibration {
         let batches = std::iter::successors(Some(1), |size| {
             (*size < most).then(|| most.min(size + size / 32 + 1))
         });
-        let points = batches.map(|batch| (batch, self.epoch(&shape, is_one_process, batch)));
+        let points = batches.map(|batch| (batch, self.epoch(&shape, balancers, batch)));
         let points: Vec<_> = points
             .take_while(|(_, epoch)| EPOCHS_OF_LATENCY * epoch <= demand.latency.as_secs_f64())
             .collect();
-        let throughput =
-            |&(batch, epoch): &(u64, f64)| (batch * u64::from(settings.balancers)) as f64 / epoch;
+        let throughput = |&(batch, epoch): &(u64, f64)| (batch * balancers.max(1)) as f64 / epoch;
         let &(batch, epoch) = points.iter().find(|point| throughput(point) >= demand.throughput)?;
         let (latency, most_throughput) = (
             Duration::from_secs_f64(EPOCHS_OF_LATENCY * epoch),
             points.iter().map(throughput).fold(0.0, f64::max),
         );
-        Some(Plan { settings, is_one_process, memory, batch, latency, most_throughput })
+        Some(Plan {
+            settings,
+            is_one_process: balancers == 0,
+            balancers: balancers.max(1),
+            memory,
+            batch,
+            latency,
+            most_throughput,
+        })
     }
 }
 
@@ -139,17 +150,17 @@ impl Plan {
             let splits = splits.filter(|(_, shards)| {
                 SHARDS.contains(shards) && (*shards <= 64 || shards.is_multiple_of(32))
             });
-            let settings = splits.map(|(balancers, shards)| Settings {
-                balancers: balancers as u32,
-                shards: shards as u32,
-                ..alone
+            let plans = splits.filter_map(|(balancers, shards)| {
+                calibration.try_setup(
+                    demand,
+                    Settings { shards: shards as u32, ..alone },
+                    balancers,
+                )
             });
-            settings
-                .filter_map(|it| calibration.try_setup(demand, it, false))
-                .min_by_key(|plan| plan.latency)
+            plans.min_by_key(|plan| plan.latency)
         };
         Ok(calibration
-            .try_setup(demand, alone, true)
+            .try_setup(demand, alone, 0)
             .or_else(|| (2..=BALANCERS.end() + SHARDS.end()).find_map(with_machines)))
     }
 }

@@ -1,119 +1,101 @@
 //! A shard's blobs: a log of batches, and a snapshot in parts, each as of an epoch of its own.
+//!
+//! Names say which epoch a blob is of, and which came before. They are bound to the contents.
 
 use caligo_oblivious::{Rows, classify};
 use caligo_report::{Context, Result, error};
-use serde::{Deserialize, Serialize};
 
 use crate::anchors::Mark;
-use crate::protocol::{MAX_MESSAGE_LEN, Ticket, decode, encode};
-use crate::storage::Draft;
+use crate::protocol::{MAX_MESSAGE_LEN, Step};
+use crate::storage::{Draft, Opened};
 use crate::{Shape, Storage};
 
 #[derive(Clone)]
 pub struct Archive {
     pub storage: Storage,
     pub shape: Shape,
-    /// The shard's folder, and its anchor.
+    /// The shard's folder.
     pub name: String,
 }
 
-/// What a log entry says besides its orders.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct EntryHead {
-    pub mark: Mark,
-    pub previous: Mark,
-    /// Each seat's newest batch, this one included.
-    pub tickets: Vec<Ticket>,
-    /// Whose batch this is.
-    pub seat: usize,
-}
-
-/// What the store says it has.
+/// What the store says it has, oldest first. Not every entry was committed.
 #[derive(Default, PartialEq, Eq)]
 pub struct Listing {
-    /// Each part's number and epoch.
-    pub parts: Vec<(usize, u64)>,
-    pub entries: Vec<u64>,
-}
-
-pub fn shard_name(shard: u32) -> String {
-    format!("shard-{shard}")
+    pub parts: Vec<(usize, Mark)>,
+    pub entries: Vec<Step>,
 }
 
 impl Archive {
-    pub fn entry_name(&self, number: u64) -> String {
-        format!("{}/log/{number:020}", self.name)
+    pub fn new(storage: Storage, shape: Shape, shard: u32) -> Self {
+        Self { storage, shape, name: format!("shard-{shard}") }
     }
 
-    pub fn part_name(&self, part: usize, epoch: u64) -> String {
-        format!("{}/parts/{part:06}-{epoch:020}", self.name)
+    fn entry_name(&self, Step { from, to }: Step) -> String {
+        format!("{}/log/{to}-{}", self.name, caligo_crypto::hex(&from.id))
+    }
+
+    fn part_name(&self, part: usize, mark: Mark) -> String {
+        format!("{}/parts/{mark}-{part}", self.name)
     }
 
     pub fn list(&self) -> Result<Listing> {
         let mut listing = Listing::default();
         for blob in self.storage.store.list(&self.name).context(|| &self.name)? {
-            let file = blob.name.rsplit('/').next().unwrap_or_default();
-            let (part, number) = file.split_once('-').unwrap_or(("0", file));
-            let (Ok(part), Ok(number @ ..=0xff_ffff_ffff)) = (part.parse(), number.parse::<u64>())
+            let file = blob.name.rsplit_once('/').and_then(|(_, file)| file.rsplit_once('-'));
+            let Some((to @ Mark { number: 1.., .. }, rest)) =
+                file.and_then(|(mark, rest)| Some((Mark::parse(mark)?, rest)))
             else {
                 continue;
             };
-            if blob.name == self.entry_name(number) {
-                listing.entries.push(number);
-            } else if blob.name == self.part_name(part, number) && part < self.shape.parts() {
-                listing.parts.push((part, number));
-            }
+            let step =
+                Mark::parse(&format!("{}-{rest}", to.number - 1)).map(|from| Step { from, to });
+            listing.entries.extend(step.filter(|it| blob.name == self.entry_name(*it)));
+            let part = rest
+                .parse()
+                .ok()
+                .filter(|it| *it < self.shape.parts() && blob.name == self.part_name(*it, to));
+            listing.parts.extend(part.map(|part| (part, to)));
         }
         Ok(listing)
     }
 
-    pub fn seal_entry(&self, head: &EntryHead, orders: &[u8]) -> Vec<u8> {
-        let draft = Draft::of([&encode(head)[..], orders]);
-        self.storage.seal(&self.shape.vault, &self.entry_name(head.mark.number), draft)
+    fn write(&self, name: &str, draft: Draft) -> Result<()> {
+        self.storage
+            .store
+            .put(name, &self.storage.seal(&self.shape.vault, name, draft))
+            .context(|| name)
     }
 
-    pub fn read_entry(&self, number: u64) -> Result<Option<(EntryHead, Rows)>> {
-        let name = self.entry_name(number);
-        let Some(opened) = self.storage.open(&self.shape.vault, &name, MAX_MESSAGE_LEN)? else {
-            return Ok(None);
-        };
-        let (head, orders) = decode(opened.bytes()).context(|| &name)?;
-        let orders = Rows::from_bytes(orders, self.shape.settings.request_width());
-        let orders = orders.ok_or_else(|| error!(Damaged, "{name} does not fit this cluster"))?;
-        classify(orders.chunks());
-        Ok(Some((head, orders)))
+    fn read(&self, name: &str, longest: usize) -> Result<Opened> {
+        let opened = self.storage.open(&self.shape.vault, name, longest)?;
+        opened
+            .inspect(|it| classify(it.bytes()))
+            .ok_or_else(|| error!(Damaged, "{name} is missing"))
     }
 
-    /// A copy, so that the slots may change while it is sealed and stored.
-    pub fn draft_part(mark: Mark, slots: &[u8]) -> Draft {
-        Draft::of([&mark.to_bytes()[..], slots])
+    pub fn write_entry(&self, step: Step, orders: &Rows) -> Result<()> {
+        self.write(&self.entry_name(step), Draft::of([orders.bytes()]))
     }
 
-    pub fn write_part(&self, part: usize, epoch: u64, draft: Draft) -> Result<()> {
-        let name = self.part_name(part, epoch);
-        let blob = self.storage.seal(&self.shape.vault, &name, draft);
-        self.storage.store.put(&name, &blob).context(|| &name)
+    pub fn read_entry(&self, step: Step) -> Result<Rows> {
+        let name = self.entry_name(step);
+        let orders = Rows::from_bytes(
+            self.read(&name, MAX_MESSAGE_LEN)?.bytes(),
+            self.shape.settings.request_width(),
+        );
+        orders.ok_or_else(|| error!(Damaged, "{name} does not fit this cluster"))
     }
 
-    /// Verifies a part, copies its slots if there is a place for them, and returns the part's mark.
-    pub fn read_part(&self, part: usize, epoch: u64, into: Option<&mut [u8]>) -> Result<Mark> {
-        let (name, len) = (self.part_name(part, epoch), self.shape.segment_len());
-        let opened = self.storage.open(
-            &self.shape.vault,
-            &name,
-            Mark::LEN + self.shape.part_segments * len,
-        )?;
-        let opened = opened.ok_or_else(|| error!(Damaged, "{name} is missing"))?;
-        let (mark, slots) = opened.bytes().split_at(Mark::LEN);
-        if let Some(into) = into {
-            into.copy_from_slice(slots);
-            classify(into);
-        }
-        Ok(Mark::from_bytes(mark).expect("it has that length"))
+    pub fn write_part(&self, part: usize, mark: Mark, slots: Draft) -> Result<()> {
+        self.write(&self.part_name(part, mark), slots)
+    }
+
+    pub fn read_part(&self, part: usize, mark: Mark) -> Result<Opened> {
+        self.read(&self.part_name(part, mark), self.shape.part_segments * self.shape.segment_len())
     }
 
     pub fn delete(&self, Listing { parts, entries }: &Listing) -> Result<()> {
-        let parts = parts.iter().map(|(part, epoch)| self.part_name(*part, *epoch));
+        let parts = parts.iter().map(|(part, mark)| self.part_name(*part, *mark));
         let names: Vec<_> = parts.chain(entries.iter().map(|it| self.entry_name(*it))).collect();
         self.storage
             .store
@@ -124,8 +106,8 @@ impl Archive {
     /// Deletes all that a snapshot with parts of these epochs makes needless.
     pub fn tidy(&self, epochs: &[u64]) -> Result<()> {
         let mut stale = self.list()?;
-        stale.parts.retain(|(part, epoch)| *epoch < epochs[*part]);
-        stale.entries.retain(|number| epochs.iter().all(|epoch| number < epoch));
+        stale.parts.retain(|(part, mark)| mark.number < epochs[*part]);
+        stale.entries.retain(|step| epochs.iter().all(|epoch| step.to.number <= *epoch));
         self.delete(&stale)
     }
 }

@@ -1,222 +1,158 @@
-//! A shard in memory, with its log.
+//! A shard in memory, which follows the cluster's one history.
 //!
-//! - Nothing is answered from a state that is not both logged and anchored.
-//! - An entry is created only if its number is free, and the anchor moves only from the entry
-//!   before. So two nodes that both think they own the shard cannot both go on.
-//! - An entry that could not be stored is tried again, byte for byte, before anything else.
+//! A batch is *staged* in the log before its epoch is committed, and applied only after. So a node
+//! that wrongly thinks it owns the shard does no harm: it can only store the same history.
 
 use std::sync::Arc;
 
 use caligo_oblivious::Rows;
-use caligo_report::{Context, Error, Result, count, error, fail};
+use caligo_report::{Error, Result, count, error, fail};
 
-use super::archive::{Archive, EntryHead};
-use super::recovery::{Survey, recover};
+use super::archive::{Archive, Listing};
+use super::recovery::recover;
 use super::snapshots::{Hold, Snapshots};
 use super::table::Table;
-use crate::anchors::{LOSS_ADVICE, Mark};
-use crate::protocol::{ShardReport, Ticket};
+use crate::anchors::{EPOCH, LOSS_ADVICE, Mark};
+use crate::bins::Bins;
+use crate::protocol::{ShardReport, Step};
 
 pub struct Loaded {
     archive: Archive,
     table: Table,
     snapshots: Snapshots,
-    /// The newest entry that the table has.
+    /// The newest epoch that the table has, and its answers.
     head: Mark,
-    anchor: Option<Mark>,
-    /// The blob of `head`, until it is stored.
-    unstored: Option<Vec<u8>>,
-    tickets: Vec<Ticket>,
-    answers: Vec<Option<Arc<Rows>>>,
-    /// Another node has written the log, so this table is of no more use.
+    answers: Option<Arc<Rows>>,
+    /// Saves reading the newest entry back.
+    staged: Option<(Step, Bins, Rows)>,
+    /// The cluster has gone on without this table.
     pub is_outdated: bool,
-}
-
-/// Stores an entry unless it is there, and says whether it is ours.
-fn store_entry(archive: &Archive, number: u64, blob: &[u8]) -> Result<bool> {
-    let (store, name) = (&archive.storage.store, archive.entry_name(number));
-    let is_stored = || {
-        Ok::<_, std::io::Error>(
-            store.put_if_absent(&name, blob)?
-                || store.read(&name, 0..blob.len() as u64 + 1)?.is_some_and(|it| it == blob),
-        )
-    };
-    is_stored().context(|| &name)
 }
 
 impl Loaded {
     pub fn load(archive: Archive) -> Result<Self> {
-        let mut table = Table::empty(archive.shape)?;
-        let survey = Survey::of(&archive)?;
-        let found = recover(&archive, &survey, Some(&mut table))?;
-        // The last owner may still be at work, and deleting what it has replaced.
-        if !found.findings.is_empty() && Survey::of(&archive)? != survey {
-            fail!(NotNow, "another node is still writing {}", archive.name);
+        let (mut table, storage) = (Table::empty(archive.shape)?, &archive.storage);
+        let (head, listing) = (storage.newest_epoch()?, archive.list()?);
+        let found = recover(&archive, head, &listing, Some(&mut table))?;
+        let mut snapshots = Snapshots::new(archive.clone(), found.part_epochs(), head);
+        if let Some(first) = found.findings.first() {
+            // The last owner may still be at work, and deleting what it has replaced.
+            if storage.newest_epoch()? != head || archive.list()? != listing {
+                fail!(NotNow, "another node is still writing {}", archive.name);
+            }
+            if !storage.accepts_loss {
+                return Err(Error::new(first.kind(), format!("{first}; {LOSS_ADVICE}")));
+            }
+            snapshots.save_all(&table, head)?;
+            let Listing { mut parts, entries } = listing;
+            parts.retain(|(_, mark)| *mark != head);
+            archive.delete(&Listing {
+                parts,
+                entries: entries.into_iter().filter(|it| it.from != head).collect(),
+            })?;
+            let (name, problems) = (&archive.name, count(found.findings.len(), "problem"));
+            storage.progress.notice(&format!("{name} goes on from what verifies, so keys and rules may be gone or old. It had {problems}. The first: {first}"));
         }
-        if let Some(first) = found.findings.first().filter(|_| !archive.storage.accepts_loss) {
-            let advice =
-                if found.anchor.is_some() { format!("; {LOSS_ADVICE}") } else { String::new() };
-            return Err(Error::new(first.kind(), format!("{first}{advice}")));
-        }
-        let mut shard = Self {
-            snapshots: Snapshots::new(archive.clone(), found.part_epochs.clone(), found.head),
+        Ok(Self {
             archive,
             table,
-            head: found.head,
-            anchor: found.anchor,
-            unstored: None,
-            tickets: found.tickets,
-            answers: found.answers.into_iter().map(|it| it.map(Arc::new)).collect(),
+            snapshots,
+            head,
+            answers: found.answers.map(Arc::new),
+            staged: None,
             is_outdated: false,
-        };
-        if found.findings.is_empty() {
-            shard.settle()?;
-            // Left-overs cost only space.
-            let _ = shard.archive.tidy(&found.part_epochs);
-        } else {
-            shard.head.number = found.highest;
-            shard.rewrite()?;
-            let (name, problems) = (&shard.archive.name, count(found.findings.len(), "problem"));
-            let first = &found.findings[0];
-            shard.archive.storage.progress.notice(&format!(
-                "{name} goes on from what verifies, despite {problems}. The first: {first}"
-            ));
-        }
-        Ok(shard)
+        })
     }
 
     pub fn report(&self) -> ShardReport {
         ShardReport {
             epoch: self.head.number,
-            logged: self.head.number - self.snapshots.oldest(),
-            clock: self.tickets.iter().map(|ticket| ticket.clock).max().unwrap_or(0),
+            logged: self.head.number.saturating_sub(self.snapshots.oldest()),
             ..ShardReport::default()
         }
     }
 
-    fn unless_overtaken(&mut self, is_current: bool) -> Result<()> {
-        self.is_outdated |= !is_current;
-        if self.is_outdated {
-            fail!(NotNow, "another node has written {}", self.archive.name);
-        }
-        Ok(())
-    }
-
-    fn store_head(&mut self) -> Result<()> {
-        if let Some(blob) = &self.unstored {
-            let is_ours = store_entry(&self.archive, self.head.number, blob)?;
-            self.unstored = None;
-            self.unless_overtaken(is_ours)?;
-        }
-        Ok(())
-    }
-
     /// An anchor that is behind is damage, and this table may then be the only good copy.
-    fn check_anchor(&mut self) -> Result<()> {
-        let found = self.archive.storage.anchors.get(&self.archive.name)?;
-        if self.is_behind(found) {
-            fail!(
-                RolledBack,
-                "the anchor of {} has gone back; `caligo check --repair` restores it from the node's memory",
-                self.archive.name
-            );
-        }
-        self.unless_overtaken(found == Some(self.head))
+    fn is_past(&self, anchor: Option<Mark>) -> bool {
+        anchor.is_none_or(|anchor| anchor.number <= self.head.number && anchor != self.head)
     }
 
-    fn is_behind(&self, found: Option<Mark>) -> bool {
-        found.map(|it| it.number) < self.anchor.map(|it| it.number)
+    fn anchor(&self) -> Result<Mark> {
+        let anchor = self.archive.storage.anchors.get(EPOCH)?;
+        anchor.filter(|_| !self.is_past(anchor)).ok_or_else(|| error!(RolledBack, "the cluster's anchor has gone back; `caligo check --repair` restores it from the nodes' memory"))
     }
 
-    fn settle(&mut self) -> Result<()> {
-        self.store_head()?;
-        if self.anchor != Some(self.head) {
-            if !self.archive.storage.anchors.advance(&self.archive.name, self.anchor, self.head)? {
-                self.check_anchor()?;
-            }
-            self.anchor = Some(self.head);
+    /// Brings the table to a committed epoch.
+    fn reach(&mut self, mark: Mark) -> Result<()> {
+        if mark == self.head {
+            return Ok(());
         }
+        if mark.number <= self.head.number {
+            self.anchor()?;
+            fail!(Interrupted, "another balancer has gone on meanwhile");
+        }
+        let step = Step { from: self.head, to: mark };
+        let stored = || {
+            let orders = (mark.number == self.head.number + 1)
+                .then(|| self.archive.read_entry(step).ok())??;
+            Some((step, self.table.bins(&orders).ok()?, orders))
+        };
+        let Some((_, bins, mut orders)) =
+            self.staged.take().filter(|it| it.0 == step).or_else(stored)
+        else {
+            self.is_outdated = true;
+            fail!(NotNow, "{} has fallen behind, and is loaded again", self.archive.name);
+        };
+        self.snapshots.pay(&self.table, self.head);
+        self.snapshots.note_entry(orders.bytes().len());
+        let overflows = self.table.apply(&bins, &mut orders, |_| true);
+        // Public: it is false, but for a chance of 2^-128.
+        (self.head, self.answers) = (mark, (!overflows.declassify()).then(|| orders.into()));
         Ok(())
     }
 
-    pub fn confirm_newest(&mut self) -> Result<()> {
-        self.settle()?;
-        self.check_anchor()
+    pub fn reach_newest(&mut self) -> Result<()> {
+        self.reach(self.anchor()?)
     }
 
-    fn next_entry(&mut self, seat: usize) -> EntryHead {
-        let (previous, mark) = (self.head, self.head.next());
-        self.head = mark;
-        EntryHead { mark, previous, tickets: self.tickets.clone(), seat }
-    }
-
-    pub fn probe(&mut self, mut probes: Rows) -> Result<Arc<Rows>> {
-        self.confirm_newest()?;
+    pub fn probe(&mut self, at: Mark, mut probes: Rows) -> Result<Arc<Rows>> {
+        self.reach(at)?;
         self.table.probe(&mut probes).map(|()| probes.into())
     }
 
-    pub fn apply(&mut self, ticket: Ticket, orders: Rows) -> Result<Arc<Rows>> {
-        self.settle()?;
-        let (seat, name) = (ticket.seat as usize, self.archive.name.clone());
-        match self.tickets.get(seat) {
-            Some(newest) if *newest == ticket => {}
-            Some(newest) if newest.clock < ticket.clock => self.carry_out(ticket, orders)?,
-            _ => fail!(Interrupted, "{name} has had a later batch from this balancer's seat"),
-        }
-        self.answers[seat].clone().ok_or_else(|| {
-            error!(Interrupted, "{name} has had this batch, and no longer has the answers")
-        })
-    }
-
-    fn carry_out(&mut self, ticket: Ticket, mut orders: Rows) -> Result<()> {
-        let (seat, bins) = (ticket.seat as usize, self.table.bins(&orders)?);
-        self.snapshots.pay(&self.table, self.head);
-        (self.tickets[seat], self.answers[seat]) = (ticket, None);
-        let head = self.next_entry(seat);
-        let blob = self.archive.seal_entry(&head, orders.bytes());
-        self.snapshots.note_entry(blob.len());
-        let (stored, overflows) = std::thread::scope(|scope| {
-            let storing = scope.spawn(|| store_entry(&self.archive, head.mark.number, &blob));
-            let overflows = self.table.apply(&bins, &mut orders, |_| true);
-            (storing.join().expect("storing does not panic"), overflows)
-        });
-        // Public: it is false, but for a chance of 2^-128.
-        self.answers[seat] = (!overflows.declassify()).then(|| orders.into());
-        let is_ours = stored.inspect_err(|_| self.unstored = Some(blob))?;
-        self.unless_overtaken(is_ours)?;
-        self.settle()?;
-        if self.answers[seat].is_none() {
-            fail!(
-                Full,
-                "a segment of {} had no room for a new key, which was not stored",
-                self.archive.name
-            );
-        }
+    pub fn stage(&mut self, step: Step, orders: Rows) -> Result<()> {
+        self.reach(step.from)?;
+        let bins = self.table.bins(&orders)?;
+        self.archive.write_entry(step, &orders)?;
+        self.staged = Some((step, bins, orders));
         Ok(())
     }
 
-    /// Starts the log afresh, after an empty entry, so that nothing older is needed.
-    fn rewrite(&mut self) -> Result<()> {
-        let head = self.next_entry(0);
-        self.unstored = Some(self.archive.seal_entry(&head, &[]));
-        self.settle()?;
-        self.snapshots.save_all(&self.table, self.head)
+    pub fn apply(&mut self, mark: Mark) -> Result<Arc<Rows>> {
+        self.reach(mark)?;
+        self.answers.clone().ok_or_else(|| {
+            error!(
+                Interrupted,
+                "{} has had this batch, and has no answers to it", self.archive.name
+            )
+        })
     }
 
     /// Stores all of it afresh, whatever has become of the storage and the anchor.
     pub fn restore(&mut self) -> Result<()> {
-        let found = self.archive.storage.anchors.get(&self.archive.name)?;
-        if self.is_behind(found) {
-            self.anchor = found;
+        let anchors = &self.archive.storage.anchors;
+        let anchor = anchors.get(EPOCH)?;
+        if self.is_past(anchor) {
+            anchors.advance(EPOCH, anchor, self.head)?;
         }
-        self.confirm_newest()?;
-        self.rewrite()
+        self.reach_newest()?;
+        self.snapshots.save_all(&self.table, self.head)
     }
 
     /// What is stored now. None of it is deleted while the hold lives.
-    pub fn survey(&mut self) -> Result<(Survey, Hold)> {
-        self.confirm_newest()?;
+    pub fn survey(&mut self) -> Result<(Mark, Listing, Hold)> {
+        self.reach_newest()?;
         let hold = self.snapshots.hold();
-        Ok((Survey::of(&self.archive)?, hold))
+        Ok((self.head, self.archive.list()?, hold))
     }
 }

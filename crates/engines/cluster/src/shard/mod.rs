@@ -17,9 +17,9 @@ use parking_lot::Mutex;
 
 use crate::protocol::{ShardCall, ShardReport, Upkeep, take_rows};
 use crate::{Shape, Storage};
-use archive::Archive;
-pub use archive::shard_name;
+use archive::{Archive, Listing};
 use loaded::Loaded;
+pub use recovery::accept_lost_anchor;
 pub use snapshots::snapshot_share;
 
 /// A shard that does not verify is not read again for every request.
@@ -50,7 +50,7 @@ fn is_damage(error: &Error) -> bool {
 impl Shard {
     /// Shard `number` of a cluster. Nothing is read yet.
     pub fn new(storage: Storage, shape: Shape, number: u32) -> Self {
-        let archive = Archive { storage, shape, name: shard_name(number) };
+        let archive = Archive::new(storage, shape, number);
         Self {
             archive,
             loaded: Mutex::default(),
@@ -59,7 +59,7 @@ impl Shard {
         }
     }
 
-    /// Why the last call failed, if it did.
+    /// Why it has failed since it last logged a batch, if it has.
     pub fn trouble(&self) -> Option<Error> {
         self.trouble.lock().as_ref().map(|it| it.error.clone())
     }
@@ -75,7 +75,7 @@ impl Shard {
 
     /// Loads it, unless that is done.
     pub fn prepare(&self) -> Result<()> {
-        self.with(|_| Ok(()))
+        self.with(true, |_| Ok(()))
     }
 
     fn load(&self) -> Result<Loaded> {
@@ -84,7 +84,12 @@ impl Shard {
         Loaded::load(archive).inspect(|_| self.has_loaded.store(true, Relaxed))
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut Loaded) -> Result<T>) -> Result<T> {
+    /// Only a call that `proves_storage` ends the trouble: a probe works without it.
+    fn with<T>(
+        &self,
+        proves_storage: bool,
+        work: impl FnOnce(&mut Loaded) -> Result<T>,
+    ) -> Result<T> {
         let (mut loaded, start) = (self.loaded.lock(), Instant::now());
         if let Some(Trouble { error, last, .. }) = &*self.trouble.lock()
             && loaded.is_none()
@@ -101,7 +106,8 @@ impl Shard {
         let failure =
             outcome.as_ref().err().filter(|it| it.kind() != ErrorKind::Interrupted && !is_outdated);
         let mut trouble = self.trouble.lock();
-        let first = trouble.take().map(|it| it.first);
+        let first = trouble.as_ref().map(|it| it.first);
+        trouble.take_if(|_| proves_storage && outcome.is_ok());
         if let Some(error) = failure.cloned() {
             if first.is_none() {
                 self.archive.storage.progress.notice(&error.to_string());
@@ -113,14 +119,14 @@ impl Shard {
 
     fn inspect(&self, upkeep: Upkeep) -> Result<ShardReport> {
         match upkeep {
-            Upkeep::Look => self.with(|shard| shard.confirm_newest().map(|()| shard.report())),
-            Upkeep::Rewrite => self.with(|shard| shard.restore().map(|()| shard.report())),
+            Upkeep::Look => self.with(false, |shard| shard.reach_newest().map(|()| shard.report())),
+            Upkeep::Rewrite => self.with(true, |shard| shard.restore().map(|()| shard.report())),
             Upkeep::Verify => {
                 // Batches go on meanwhile.
-                let ((survey, _hold), report) =
-                    self.with(|shard| Ok((shard.survey()?, shard.report())))?;
+                let ((head, listing, _hold), report) =
+                    self.with(false, |shard| Ok((shard.survey()?, shard.report())))?;
                 Ok(ShardReport {
-                    findings: recovery::recover(&self.archive, &survey, None)?.findings,
+                    findings: recovery::recover(&self.archive, head, &listing, None)?.findings,
                     ..report
                 })
             }
@@ -131,16 +137,26 @@ impl Shard {
     pub fn serve(&self, call: ShardCall, rows: &[u8]) -> Result<Answer> {
         let settings = self.archive.shape.settings;
         let rows = |width| take_rows(rows, width, settings.max_batch());
+        let nothing = Arc::new(Rows::zeroed(0, 1));
         match call {
-            ShardCall::Probe => {
+            ShardCall::Probe(at) => {
                 let probes = rows(1)?;
-                self.with(|shard| shard.probe(probes).map(|it| (shard.report(), it)))
+                self.with(false, |shard| shard.probe(at, probes).map(|it| (shard.report(), it)))
             }
-            ShardCall::Apply(ticket) => {
+            ShardCall::Stage(step) => {
                 let orders = rows(settings.request_width())?;
-                self.with(|shard| shard.apply(ticket, orders).map(|it| (shard.report(), it)))
+                self.with(true, |shard| {
+                    shard.stage(step, orders).map(|()| (shard.report(), nothing))
+                })
             }
-            ShardCall::Inspect(upkeep) => Ok((self.inspect(upkeep)?, Rows::zeroed(0, 1).into())),
+            ShardCall::Abandon(step) => {
+                self.archive.delete(&Listing { parts: Vec::new(), entries: vec![step] })?;
+                Ok((ShardReport::default(), nothing))
+            }
+            ShardCall::Apply(mark) => {
+                self.with(false, |shard| shard.apply(mark).map(|it| (shard.report(), it)))
+            }
+            ShardCall::Inspect(upkeep) => Ok((self.inspect(upkeep)?, nothing)),
         }
     }
 }

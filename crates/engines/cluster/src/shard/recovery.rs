@@ -1,26 +1,24 @@
-//! Reads a shard back from its snapshot and its log, and checks them against its anchor.
+//! Reads a shard back from its snapshot and its log, as of the cluster's anchor.
 //!
 //! Each entry names the one before, and each part the entry that it was saved after. So the anchor
 //! vouches for all of them.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use caligo_oblivious::Rows;
 use caligo_report::{Error, ErrorKind, Result, error};
 
 use super::archive::{Archive, Listing};
 use super::table::Table;
-use crate::anchors::{Mark, no_anchor};
-use crate::protocol::Ticket;
+use crate::anchors::{EPOCH, Mark};
+use crate::protocol::Step;
+use crate::{Shape, Storage};
 
 /// What was found. Unless `findings` is empty, it is only the best that can be had.
 pub struct Recovered {
-    pub anchor: Option<Mark>,
-    pub head: Mark,
-    /// No entry, part or anchor has a higher number.
-    pub highest: u64,
-    pub part_epochs: Vec<u64>,
-    pub tickets: Vec<Ticket>,
-    /// For each seat, the answers to its newest batch, if that was replayed on every part.
-    pub answers: Vec<Option<Rows>>,
+    pub parts: Vec<Mark>,
+    /// Those of the last entry, if it was replayed on every part.
+    pub answers: Option<Rows>,
     pub findings: Vec<Error>,
 }
 
@@ -32,124 +30,107 @@ impl Recovered {
         }
         Ok(None)
     }
-}
 
-/// What the anchor and the store say there is.
-#[derive(PartialEq, Eq)]
-pub struct Survey(Option<Mark>, Listing);
-
-impl Survey {
-    pub fn of(archive: &Archive) -> Result<Self> {
-        Ok(Self(archive.storage.anchors.get(&archive.name)?, archive.list()?))
+    pub fn part_epochs(&self) -> Vec<u64> {
+        self.parts.iter().map(|mark| mark.number).collect()
     }
 }
 
 /// Without a table, it only verifies. With one, it stops replaying at a finding, unless losses are accepted.
 pub fn recover(
     archive: &Archive,
-    survey: &Survey,
+    anchor: Mark,
+    listing: &Listing,
     mut table: Option<&mut Table>,
 ) -> Result<Recovered> {
-    let &Survey(anchor, ref listing) = survey;
-    let seats = archive.shape.settings.balancers as usize;
-    let numbers = listing.parts.iter().map(|it| it.1).chain(listing.entries.iter().copied());
     let mut found = Recovered {
-        anchor,
-        head: Mark::default(),
-        highest: numbers.chain(anchor.map(|it| it.number)).max().unwrap_or(0),
-        part_epochs: vec![0; archive.shape.parts()],
-        tickets: vec![Ticket::default(); seats],
-        answers: vec![None; seats],
-        findings: Vec::from_iter(anchor.is_none().then(|| no_anchor(&archive.name))),
+        parts: vec![Mark::default(); archive.shape.parts()],
+        answers: None,
+        findings: Vec::new(),
     };
-    // A part is saved only once it is anchored, and only the last entry can be ahead of that.
-    if let Some(Mark { number, .. }) = anchor
-        && (listing.parts.iter().any(|it| it.1 > number) || found.highest > number + 1)
-    {
-        found.findings.push(error!(
-            RolledBack,
-            "{} is past its anchor, so it is a fork, or the anchor was rolled back", archive.name
-        ));
+    // Newest first. An older one serves if the log still reaches back to it.
+    for &(part, mark) in listing.parts.iter().rev() {
+        if found.parts[part].number == 0
+            && let Some(slots) = found.note(archive.read_part(part, mark))?
+        {
+            table.iter_mut().for_each(|table| table.part_mut(part).copy_from_slice(slots.bytes()));
+            found.parts[part] = mark;
+        }
     }
-    let mut marks = read_parts(archive, listing, table.as_deref_mut(), &mut found)?;
-    marks.extend(anchor);
-    replay(archive, listing, table, &marks, &mut found)?;
+    for step in history(archive, anchor, listing, &mut found) {
+        let (orders, may_replay) = (
+            found.note(archive.read_entry(step))?,
+            found.findings.is_empty() || archive.storage.accepts_loss,
+        );
+        if let (Some(table), Some(mut orders)) =
+            (table.as_deref_mut().filter(|_| may_replay), orders)
+        {
+            let is_due = |part: usize| found.parts[part].number < step.to.number;
+            let overflows = table.apply(&table.bins(&orders)?, &mut orders, is_due);
+            // Public, as when the batch first ran.
+            let is_whole =
+                step.to == anchor && (0..found.parts.len()).all(is_due) && !overflows.declassify();
+            found.answers = is_whole.then_some(orders);
+        }
+    }
     Ok(found)
 }
 
-fn read_parts(
-    archive: &Archive,
-    listing: &Listing,
-    mut table: Option<&mut Table>,
-    found: &mut Recovered,
-) -> Result<Vec<Mark>> {
-    let mut marks = Vec::new();
-    // Newest first. An older one serves if the log still reaches back to it.
-    for &(part, epoch) in listing.parts.iter().rev() {
-        if found.part_epochs[part] == 0 {
-            let slots = table.as_mut().map(|it| it.part_mut(part));
-            if let Some(mark) = found.note(archive.read_part(part, epoch, slots))? {
-                found.part_epochs[part] = epoch;
-                marks.push(mark);
-            }
+/// The entries from the oldest part to the anchor. Across a gap, it goes on from the newest that there is.
+fn history(archive: &Archive, anchor: Mark, listing: &Listing, found: &mut Recovered) -> Vec<Step> {
+    let (name, oldest) = (&archive.name, found.part_epochs().into_iter().min().unwrap_or(0));
+    let entries: BTreeMap<_, _> = listing.entries.iter().map(|step| (step.to, *step)).collect();
+    let (mut steps, mut mark) = (Vec::new(), anchor);
+    while mark.number > oldest {
+        if !entries.contains_key(&mark) {
+            found.findings.push(match steps.is_empty() {
+                true => error!(
+                    RolledBack,
+                    "{name} was rolled back: it lacks epoch {}, which the cluster has reached",
+                    mark.number
+                ),
+                false => error!(
+                    Damaged,
+                    "{name} lacks epoch {} in its log, or else a part of its snapshot", mark.number
+                ),
+            });
         }
+        let earlier =
+            || entries.values().rfind(|step| (oldest + 1..mark.number).contains(&step.to.number));
+        let Some(step) = entries.get(&mark).or_else(earlier) else { break };
+        steps.push(*step);
+        mark = step.from;
     }
-    Ok(marks)
+    let is_known = |part: &Mark| *part == anchor || steps.iter().any(|step| step.from == *part);
+    if !found.parts.iter().all(is_known)
+        || listing.entries.iter().any(|it| it.from.number > anchor.number)
+    {
+        found.findings.push(error!(RolledBack, "{name} is from a fork of the cluster's history, or the cluster's anchor was rolled back"));
+    }
+    steps.reverse();
+    steps
 }
 
-fn replay(
-    archive: &Archive,
-    listing: &Listing,
-    mut table: Option<&mut Table>,
-    marks: &[Mark],
-    found: &mut Recovered,
-) -> Result<()> {
-    let name = &archive.name;
-    let oldest = found.part_epochs.iter().copied().min().unwrap_or(0);
-    let mut next = oldest.max(1);
-    for &number in listing.entries.iter().filter(|number| **number >= oldest) {
-        if number != next {
-            let missing = archive.entry_name(next);
-            found.findings.push(error!(
-                Damaged,
-                "{missing} is missing, or else a part of that shard's snapshot is"
-            ));
-        }
-        next = number + 1;
-        let entry = archive.read_entry(number).and_then(|it| {
-            it.ok_or_else(|| error!(Damaged, "{} is missing", archive.entry_name(number)))
-        });
-        let Some((head, mut orders)) = found.note(entry)? else { continue };
-        let follows = head.previous == found.head || found.head.number + 1 != number;
-        let contradicts = |mark: &Mark| {
-            [head.mark, head.previous].iter().any(|own| own.number == mark.number && own != mark)
-        };
-        if !follows || marks.iter().any(contradicts) {
-            found.findings.push(error!(
-                RolledBack,
-                "{} is from a fork of that shard's log",
-                archive.entry_name(number)
-            ));
-        }
-        let (may_replay, mut answers) =
-            (found.findings.is_empty() || archive.storage.accepts_loss, None);
-        if let Some(table) = table.as_deref_mut().filter(|_| may_replay && !orders.is_empty()) {
-            let is_due = |part: usize| found.part_epochs[part] < number;
-            let overflows = table.apply(&table.bins(&orders)?, &mut orders, is_due);
-            // Public, as when the batch first ran.
-            answers = ((0..found.part_epochs.len()).all(is_due) && !overflows.declassify())
-                .then_some(orders);
-        }
-        found.answers[head.seat] = answers;
-        (found.head, found.tickets) = (head.mark, head.tickets);
+/// If the anchor is gone or behind, puts it at the newest epoch that every shard has stored.
+pub fn accept_lost_anchor(storage: &Storage, shape: Shape) -> Result<()> {
+    let (anchor, mut holders) = (storage.anchors.get(EPOCH)?, BTreeMap::<Mark, u32>::new());
+    let mut committed = Mark::default();
+    for shard in 0..shape.settings.shards {
+        let Listing { parts, entries } = Archive::new(storage.clone(), shape, shard).list()?;
+        // Nothing is built on an epoch, or saved as of it, before it is committed.
+        let built_on = parts.iter().map(|it| it.1).chain(entries.iter().map(|it| it.from));
+        committed = built_on.clone().fold(committed, Ord::max);
+        let own: BTreeSet<_> = built_on.chain(entries.iter().map(|it| it.to)).collect();
+        own.into_iter().for_each(|mark| *holders.entry(mark).or_default() += 1);
     }
-    if next <= found.highest {
-        let (reached, highest) = (next - 1, found.highest);
-        found.findings.push(error!(
-            RolledBack,
-            "{name} was rolled back: its log ends before epoch {}, and it had reached {highest}",
-            reached + 1
-        ));
+    if anchor.is_none_or(|anchor| anchor.number < committed.number) {
+        let everywhere = holders.into_iter().rfind(|(mark, holders)| {
+            *holders == shape.settings.shards && mark.number > committed.number
+        });
+        storage.anchors.advance(EPOCH, anchor, everywhere.map_or(committed, |(mark, _)| mark))?;
+        storage
+            .progress
+            .notice("the cluster's anchor was gone or behind, and now follows the storage");
     }
     Ok(())
 }

@@ -63,8 +63,7 @@ pub fn apply(segment: &mut [Chunk], width: usize, orders: &mut [Chunk]) -> Mask 
         let (Chunk(control), new) = row.split_first_mut().expect("a row has a control chunk");
         let flags = control[order::FLAGS];
         let is_own = has(flags, order::IS_REAL) & is_taken(&slot[0]) & same_tag(slot[0], new[0]);
-        let is_expected = Mask::equal(control[order::EXPECTED], is_own.keep(slot[0].0[VERSION]));
-        let writes = has(flags, order::PUTS) | (has(flags, order::SWAPS) & is_expected);
+        let writes = has(flags, order::PUTS);
         let fits = is_own | !is_taken(&slot[0]);
         overflows |= writes & !fits;
         before.copy_from_slice(slot);
@@ -101,9 +100,10 @@ fn choose_slots(segment: &[Chunk], width: usize, wanted: &[Chunk]) -> Compaction
 fn partners(hand: &[Chunk], wanted: &[Chunk]) -> Vec<Chunk> {
     let (matches, versions) = (look_up(hand, wanted), look_up(wanted, hand));
     let slots = hand.iter().zip(&matches).map(|(head, it)| (!Mask::nonzero(*it), !is_taken(head)));
-    let orders = wanted.iter().zip(&versions).map(|(Chunk([.., flags]), version)| {
-        (!Mask::nonzero(*version), has(*flags, order::PUTS) | has(*flags, order::SWAPS))
-    });
+    let orders = wanted
+        .iter()
+        .zip(&versions)
+        .map(|(Chunk([.., flags]), version)| (!Mask::nonzero(*version), has(*flags, order::PUTS)));
     let pairs = look_up(&queue(slots), &queue(orders));
     matches.iter().zip(pairs).map(|(matched, paired)| Chunk([matched | paired, 0, 0, 0])).collect()
 }

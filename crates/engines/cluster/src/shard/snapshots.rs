@@ -7,10 +7,11 @@ use std::thread::{self, JoinHandle};
 
 use caligo_report::Result;
 
-use super::archive::{Archive, Listing};
+use super::archive::Archive;
 use super::table::Table;
 use crate::Shape;
 use crate::anchors::Mark;
+use crate::storage::Draft;
 
 /// Every part is saved within this many epochs, since replaying one costs a pass.
 const EPOCHS_PER_SNAPSHOT: f64 = 256.0;
@@ -67,21 +68,15 @@ impl Snapshots {
         let count = (self.debt as usize).min(2 + self.part_epochs.len() / 32);
         parts.truncate(count);
         self.debt = (self.debt - count as f64).min(self.part_epochs.len() as f64);
-        let drafts: Vec<_> = parts
-            .into_iter()
-            .map(|part| (part, Archive::draft_part(head, table.part(part))))
-            .collect();
-        let (archive, mut epochs, first_entry) =
-            (self.archive.clone(), self.part_epochs.clone(), self.oldest().max(1));
+        // Copies, so that the slots may change while they are sealed and stored.
+        let drafts: Vec<_> =
+            parts.into_iter().map(|part| (part, Draft::of([table.part(part)]))).collect();
+        let (archive, mut epochs) = (self.archive.clone(), self.part_epochs.clone());
         self.saving = Some(thread::spawn(move || {
-            let mut stale = Listing::default();
             let saved = drafts.into_iter().try_for_each(|(part, draft)| {
-                archive.write_part(part, head.number, draft)?;
-                stale.parts.push((part, std::mem::replace(&mut epochs[part], head.number)));
-                Ok(())
+                archive.write_part(part, head, draft).map(|()| epochs[part] = head.number)
             });
-            stale.entries.extend(first_entry..epochs.iter().copied().min().unwrap_or(0));
-            if let Err(error) = saved.and(archive.delete(&stale)) {
+            if let Err(error) = saved.and(archive.tidy(&epochs)) {
                 archive
                     .storage
                     .progress
@@ -107,11 +102,7 @@ impl Snapshots {
     pub fn save_all(&mut self, table: &Table, head: Mark) -> Result<()> {
         self.finish();
         for part in 0..self.part_epochs.len() {
-            self.archive.write_part(
-                part,
-                head.number,
-                Archive::draft_part(head, table.part(part)),
-            )?;
+            self.archive.write_part(part, head, Draft::of([table.part(part)]))?;
             self.part_epochs[part] = head.number;
         }
         self.debt = 0.0;

@@ -59,18 +59,15 @@ fn a_user_cannot_write_its_own_rules() {
 }
 
 #[test]
-fn the_rows_for_a_user_who_may_not_read_hold_no_value_and_no_count() {
+fn the_rows_for_a_user_who_may_not_read_hold_no_value_version_or_count() {
     let rig = Rig::new(SMALL);
     let (balancer, writer) = (rig.start(), rig.user("writer", "write"));
     rig.run(&balancer, [Op::Set(0, 7)]).unwrap();
     for action in [Action::Read, Action::Swap(None, &[]), Action::Write(&[]), Action::Delete] {
         let sent = rig.sealer.seal(&[Request { id: rig.id(0), action, joins_previous: false }]);
         let (_, rows) = balancer.exchange(sent.bytes(), Some(writer.clone()), 0).unwrap();
-        let secret_from = if let Action::Read = action { 8 } else { 48 };
-        assert!(
-            rows.bytes()[24..32].iter().chain(&rows.bytes()[secret_from..]).all(|byte| *byte == 0),
-            "{action:?}"
-        );
+        let secret_from = if let Action::Write(_) = action { 16 } else { 8 };
+        assert!(rows.bytes()[secret_from..].iter().all(|byte| *byte == 0), "{action:?}");
     }
 }
 
@@ -78,8 +75,12 @@ fn the_rows_for_a_user_who_may_not_read_hold_no_value_and_no_count() {
 fn a_denied_request_displaces_no_allowed_one_in_its_epoch() {
     let rig = Rig::new(SMALL);
     let (nobody, meters) = (rig.user("nobody", "none"), crate::EpochMeters::default());
-    let balancer =
-        Balancer::new(SMALL, &rig.storage.key, std::sync::Arc::new(rig.shards()), meters.clone());
+    let balancer = Balancer::new(
+        SMALL,
+        rig.storage.clone(),
+        std::sync::Arc::new(rig.shards()),
+        meters.clone(),
+    );
     let (mut round, mut submissions) = (0, 0);
     // Until many epochs have had requests of both users.
     while submissions < meters.epochs.get() + 60 {
@@ -105,4 +106,41 @@ fn a_denied_request_displaces_no_allowed_one_in_its_epoch() {
         (round, submissions) = (round + 1, submissions + 3);
         assert!(round < 100_000, "the two never shared an epoch");
     }
+}
+
+#[test]
+fn a_full_store_still_takes_rules() {
+    let rig = Rig::new(SMALL);
+    let (balancer, writer) = (rig.start(), rig.user("writer", "read-write"));
+    rig.run(&balancer, (0..100).map(|key| Op::Set(key, 7))).unwrap();
+    let flood = (100..1000).map(|key| Request {
+        id: rig.id(key),
+        action: Action::Write(&[]),
+        joins_previous: false,
+    });
+    let requests: Vec<_> =
+        flood.chain((0..300).map(|key| rule(&rig, &writer, key, Mask::NO))).collect();
+    let (replies, keys) = rig.send(&balancer, None, &requests).unwrap();
+    assert!(
+        replies
+            .iter()
+            .enumerate()
+            .all(|(at, it)| (*it != Reply::Full) == (900..1156).contains(&at))
+            && keys == 356
+    );
+    assert_eq!(denials(&rig, &balancer, &writer, &[vec![Op::Get(0)]]), [true]);
+}
+
+#[test]
+fn a_removed_user_does_not_come_back_with_an_old_anchor() {
+    let rig = Rig::new(SMALL);
+    let (users, anchors) = (crate::users::Users::new(rig.storage.clone()), &rig.storage.anchors);
+    rig.user("gone", "read");
+    let old = anchors.get("users").unwrap().unwrap();
+    users.remove("gone").unwrap();
+    assert_eq!(*users.list().unwrap(), []);
+    anchors.advance("users", anchors.get("users").unwrap(), old).unwrap();
+    assert_eq!(users.list().unwrap_err().kind(), caligo_report::ErrorKind::RolledBack);
+    users.inspect(crate::Upkeep::Rewrite).unwrap();
+    assert_eq!(*users.list().unwrap(), []);
 }

@@ -14,7 +14,7 @@ use caligo_wire::Address;
 
 use crate::*;
 
-const SETTINGS: Settings = Settings { block_size: 256, blocks: 64, shards: 2, balancers: 1 };
+const SETTINGS: Settings = Settings { block_size: 256, blocks: 64, shards: 2 };
 
 struct Served {
     store: Arc<dyn Store>,

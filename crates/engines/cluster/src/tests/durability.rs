@@ -9,9 +9,11 @@ use caligo_testkit::{FakeClock, Fault, SimDisk, dice, seeds};
 use rand::RngExt;
 
 use super::rig::{Op, Rig, WIDE, memory};
+use crate::anchors::EPOCH;
+use crate::shard::accept_lost_anchor;
 use crate::{Settings, StoredAnchors, Upkeep};
 
-const ONE_SHARD: Settings = Settings { blocks: 4000, shards: 1, ..WIDE };
+const ONE_SHARD: Settings = Settings { blocks: 7000, shards: 1, ..WIDE };
 const KEYS: u64 = 40;
 
 type Blobs = BTreeMap<String, Vec<u8>>;
@@ -111,11 +113,32 @@ fn a_fork_is_refused_however_far_it_gets() {
     restore(&*rig.storage.store, &states[5]);
     (forked.storage.anchors, forked.storage.accepts_loss) =
         (Arc::new(StoredAnchors::new(memory())), true);
+    accept_lost_anchor(&forked.storage, forked.shape).unwrap();
     let running = forked.start();
-    for upkeep in [Upkeep::Look, Upkeep::Rewrite, Upkeep::Rewrite, Upkeep::Rewrite] {
+    assert_eq!(forked.values(&running, 0..1).unwrap(), [Some(6)]);
+    for upkeep in [Upkeep::Look, Upkeep::Rewrite, Upkeep::Look, Upkeep::Rewrite] {
         running.inspect(upkeep).remove(0).unwrap();
         assert_eq!(rig.values(&rig.start(), 0..1).unwrap_err().kind(), ErrorKind::RolledBack);
+        forked.run(&running, write_all(99)).unwrap();
     }
+}
+
+#[test]
+fn an_anchor_that_is_gone_or_behind_is_refused_and_then_follows_the_storage() {
+    let rig = Rig::new(WIDE);
+    let step = |value| {
+        rig.run(&rig.start(), write_all(value)).map(|_| rig.storage.newest_epoch().unwrap())
+    };
+    let marks = [1, 2, 3, 4].map(|value| step(value).unwrap());
+    for old in [None, Some(marks[0]), Some(marks[1])] {
+        let mut rig = rig.clone();
+        rig.storage.anchors = Arc::new(StoredAnchors::new(memory()));
+        old.map(|mark| rig.storage.anchors.advance(EPOCH, None, mark));
+        assert_eq!(rig.shard(0).prepare().unwrap_err().kind(), ErrorKind::RolledBack);
+        accept_lost_anchor(&rig.storage, rig.shape).unwrap();
+        assert_eq!(rig.storage.newest_epoch().unwrap(), marks[3]);
+    }
+    assert_eq!(rig.values(&rig.start(), 0..KEYS).unwrap(), [Some(4); KEYS as usize]);
 }
 
 #[test]
@@ -142,9 +165,9 @@ fn the_other_shards_go_on_when_the_loss_of_a_whole_one_is_accepted() {
 
     // A later loss is not covered by that.
     rig.storage.accepts_loss = false;
-    rig.run(&rig.start(), write_all(5)).unwrap();
+    (0..2).for_each(|_| drop(rig.run(&rig.start(), write_all(5)).unwrap()));
     store.delete(&store.list("shard-0/log").unwrap().pop().unwrap().name).unwrap();
-    assert_eq!(rig.values(&running, 0..1).unwrap_err().kind(), ErrorKind::NotNow);
+    rig.values(&running, 0..1).unwrap_err();
     assert_eq!(rig.values(&running, 0..1).unwrap_err().kind(), ErrorKind::RolledBack);
 }
 

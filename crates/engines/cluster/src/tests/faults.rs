@@ -17,10 +17,6 @@ use crate::{Answer, Balancer, Links, Reply, Settings, Shard, ShardCall};
 struct FailingOver(Rig);
 
 impl Links for FailingOver {
-    fn seat(&self) -> Result<u32> {
-        Ok(0)
-    }
-
     fn call(&self, shard: u32, call: ShardCall, rows: Arc<Rows>) -> Result<Answer> {
         let first = self.0.shard(shard);
         first.serve(call, rows.bytes())?;
@@ -36,7 +32,7 @@ fn a_batch_that_is_sent_again_is_applied_once_and_answered_alike() {
     let balancer = rig.balancer_with(FailingOver(rig.clone()));
     for key in 0..8 {
         let replies = rig.run(&balancer, [Op::Swap(key, None, 5)]).unwrap();
-        assert!(matches!(replies[0], Reply::Done { before: None, written: Some(_), .. }));
+        assert!(matches!(replies[0], Reply::Done { existed: false, version: Some(_), .. }));
     }
     assert_eq!(balancer.inspect(crate::Upkeep::Look)[0].as_ref().unwrap().epoch, 8);
 }
@@ -46,39 +42,72 @@ fn a_node_that_was_overtaken_answers_nothing_from_its_old_state() {
     let rig = Rig::new(SMALL);
     let (old, new) = (rig.start(), rig.start());
     rig.run(&old, [Op::Set(0, 1)]).unwrap();
-    rig.run(&new, [Op::Set(0, 2)]).unwrap();
+    (0..2).for_each(|_| drop(rig.run(&new, [Op::Set(0, 2)]).unwrap()));
     assert_eq!(rig.values(&old, 0..1).unwrap_err().kind(), ErrorKind::NotNow);
     assert_eq!(rig.values(&old, 0..1).unwrap(), [Some(2)]);
 }
 
-/// Lets something happen between each probe and its batch.
-struct Interrupted<F>(Vec<Shard>, F);
+/// Asks `hook` before each call whether it gets through.
+struct Hooked<F>(Vec<Shard>, F);
 
-impl<F: Fn() + Send + Sync> Links for Interrupted<F> {
-    fn seat(&self) -> Result<u32> {
-        Ok(1)
-    }
-
+impl<F: Fn(u32, ShardCall) -> bool + Send + Sync> Links for Hooked<F> {
     fn call(&self, shard: u32, call: ShardCall, rows: Arc<Rows>) -> Result<Answer> {
-        if let ShardCall::Apply(_) = call {
-            self.1();
+        if !self.1(shard, call) {
+            fail!(Io, "cut off");
         }
         self.0.call(shard, call, rows)
     }
 }
 
 #[test]
-fn a_node_that_wakes_to_find_its_entrys_number_free_again_acknowledges_nothing() {
-    let rig = Rig::new(Settings { balancers: 2, ..SMALL });
+fn a_balancer_that_wakes_after_others_have_gone_on_commits_nothing() {
+    let rig = Rig::new(SMALL);
     let other = rig.clone();
-    let overtake = move || {
-        let new = other.start();
-        (0..300).for_each(|_| drop(other.run(&new, [Op::Set(0, 2)]).unwrap()));
+    let overtake = move |_, call| {
+        if let ShardCall::Stage(_) = call {
+            let new = other.start();
+            (0..300).for_each(|_| drop(other.run(&new, [Op::Set(0, 2)]).unwrap()));
+        }
+        true
     };
-    let old = rig.balancer_with(Interrupted(rig.shards(), overtake));
+    let old = rig.balancer_with(Hooked(rig.shards(), overtake));
     assert_eq!(rig.run(&old, [Op::Set(0, 1)]).unwrap_err().kind(), ErrorKind::NotNow);
-    assert!(rig.storage.store.list("shard-0/log").unwrap()[0].name.ends_with("0001"));
     assert_eq!(rig.values(&rig.start(), 0..1).unwrap(), [Some(2)]);
+}
+
+/// If only some shards had an epoch, its writer could read off which keys lie together.
+#[test]
+fn an_epoch_that_misses_a_shard_takes_effect_on_all_or_on_none() {
+    let rig = Rig::new(Settings { shards: 3, ..SMALL });
+    let write = |hook: fn(u32, ShardCall) -> bool| {
+        rig.run(&rig.balancer_with(Hooked(rig.shards(), hook)), (0..60).map(|key| Op::Set(key, 1)))
+            .unwrap_err();
+    };
+    write(|shard, call| shard != 1 || !matches!(call, ShardCall::Stage(_)));
+    assert_eq!(rig.storage.store.list("").unwrap(), []);
+    assert_eq!(rig.values(&rig.start(), 0..60).unwrap(), [None; 60]);
+    let running = rig.start();
+    running.inspect(crate::Upkeep::Look);
+    write(|shard, call| shard != 1 || !matches!(call, ShardCall::Apply(_)));
+    assert_eq!(rig.values(&running, 0..60).unwrap(), [Some(1); 60]);
+}
+
+#[test]
+fn a_reader_on_another_balancer_never_sees_a_part_of_an_epoch() {
+    let rig = Rig::new(Settings { shards: 3, ..SMALL });
+    let (reader, other) = (rig.start(), rig.clone());
+    let turn = Mutex::new(());
+    let look = move |_, _| {
+        let _turn = turn.lock();
+        // Reading commits an epoch, so before the writer's own commit it would only make that fail.
+        if other.storage.newest_epoch().unwrap().number > 0 {
+            assert_eq!(other.values(&reader, 0..60).unwrap(), [Some(1); 60]);
+        }
+        true
+    };
+    let _ =
+        rig.run(&rig.balancer_with(Hooked(rig.shards(), look)), (0..60).map(|key| Op::Set(key, 1)));
+    assert_eq!(rig.storage.newest_epoch().unwrap().number, 4);
 }
 
 struct World {
@@ -86,20 +115,24 @@ struct World {
     /// Each shard's owner, and the one before it, which may not know.
     nodes: Vec<Mutex<[Arc<Shard>; 2]>>,
     late: Mutex<Vec<(u32, ShardCall, Arc<Rows>)>>,
-    dice: Mutex<Option<Dice>>,
+    dice: Mutex<Dice>,
+    turn: Mutex<()>,
 }
 
-struct Unreliable(Arc<World>, u32);
+struct Unreliable(Arc<World>);
 
 impl Links for Unreliable {
-    fn seat(&self) -> Result<u32> {
-        Ok(self.1)
+    fn in_turn(&self, work: &mut dyn FnMut()) -> Result<()> {
+        let jumps_queue = self.0.dice.lock().random_ratio(1, 10);
+        let _turn = (!jumps_queue).then(|| self.0.turn.lock());
+        work();
+        Ok(())
     }
 
     fn call(&self, shard: u32, call: ShardCall, rows: Arc<Rows>) -> Result<Answer> {
         let world = &self.0;
         loop {
-            let roll = world.dice.lock().as_mut().map_or(99, |dice| dice.random_range(0..100));
+            let roll = world.dice.lock().random_range(0..150);
             let mut nodes = world.nodes[shard as usize].lock();
             if roll < 2 {
                 *nodes = [world.rig.shard(shard).into(), nodes[0].clone()];
@@ -147,7 +180,9 @@ fn act(rig: &Rig, balancers: &[Balancer], history: &History, mut dice: Dice) -> 
             .run(&balancers[dice.random_range(0..balancers.len())], [op])
             .map(|mut it| it.remove(0));
         let (found, written) = match &reply {
-            Ok(Reply::Done { before, written, value }) => (number(value).zip(*before), *written),
+            Ok(Reply::Done { version, value, .. }) => {
+                (number(value).zip(*version), version.filter(|_| !matches!(op, Op::Get(_))))
+            }
             Ok(reply) => panic!("{reply:?}"),
             Err(_) => (None, None),
         };
@@ -171,16 +206,16 @@ fn act(rig: &Rig, balancers: &[Balancer], history: &History, mut dice: Dice) -> 
 #[test]
 fn histories_through_two_balancers_and_three_shards_are_linearizable() {
     for seed in seeds(4) {
-        let (rig, history) =
-            (Rig::new(Settings { shards: 3, balancers: 2, ..SMALL }), History::default());
+        let (rig, history) = (Rig::new(Settings { shards: 3, ..SMALL }), History::default());
         let nodes = (0..3).map(|shard| [(); 2].map(|()| rig.shard(shard).into()).into()).collect();
         let world = Arc::new(World {
             rig: rig.clone(),
             nodes,
             late: Mutex::default(),
-            dice: Some(dice(seed)).into(),
+            dice: dice(seed).into(),
+            turn: Mutex::default(),
         });
-        let balancers = [0, 1].map(|seat| rig.balancer_with(Unreliable(world.clone(), seat)));
+        let balancers = [(); 2].map(|()| rig.balancer_with(Unreliable(world.clone())));
         let failures: usize = thread::scope(|scope| {
             let (rig, balancers, history) = (&rig, &balancers, &history);
             let clients: Vec<_> = (1..5)

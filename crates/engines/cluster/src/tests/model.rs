@@ -34,17 +34,15 @@ impl Model {
     }
 
     fn follow(&mut self, op: Op, reply: &Reply) {
-        let Reply::Done { before, written, value } = reply else { panic!("{op:?}: {reply:?}") };
-        let old = self.map.get(&op.key()).copied();
-        assert_eq!(*before, old.map(|it| it.0), "{op:?}");
-        assert_eq!(
-            number(value),
-            old.map(|it| it.1).filter(|_| matches!(op, Op::Get(_))),
-            "{op:?}"
-        );
+        let Reply::Done { existed, version, value } = reply else { panic!("{op:?}: {reply:?}") };
+        let ((before, old), is_read) =
+            (self.map.get(&op.key()).copied().unzip(), matches!(op, Op::Get(_)));
+        assert_eq!((*existed, number(value)), (old.is_some(), old.filter(|_| is_read)), "{op:?}");
+        assert!(!is_read || *version == before, "{op:?}");
+        let written = version.filter(|_| !is_read);
         let new = match op {
             Op::Set(_, value) => Some(value),
-            Op::Swap(_, expected, value) => Some(value).filter(|_| expected == *before),
+            Op::Swap(_, expected, value) => Some(value).filter(|_| expected == before),
             Op::Get(_) | Op::Del(_) => None,
         };
         assert_eq!(written.is_some(), new.is_some(), "{op:?}");

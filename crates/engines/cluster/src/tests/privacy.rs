@@ -26,10 +26,6 @@ struct Tapped {
 }
 
 impl Links for Tapped {
-    fn seat(&self) -> Result<u32> {
-        Ok(0)
-    }
-
     fn call(&self, shard: u32, call: ShardCall, rows: Arc<Rows>) -> Result<Answer> {
         let sent = rows
             .iter()
@@ -64,9 +60,14 @@ fn trace(workload: Workload, rights: &str, epochs: u64, skips_dummies: bool) -> 
         rig.run_commands(&balancer, Some(&user), &commands).unwrap();
     }
     drop(balancer);
+    // Names hold random ids.
+    let blank =
+        |name: String| Vec::from_iter(name.split('-').filter(|part| part.len() != 32)).join("-");
     let describe = |(_, event)| match event {
-        Event::Put(name, bytes) => format!("put {name} {}", bytes.len()),
-        event => format!("{event:?}"),
+        Event::Put(name, bytes) => format!("put {} {}", blank(name), bytes.len()),
+        Event::Read(name, range) => format!("read {} {range:?}", blank(name)),
+        Event::Delete(name) => format!("Delete {}", blank(name)),
+        Event::List(name) => format!("list {name}"),
     };
     let mut events: Vec<_> =
         store.take_events().into_iter().map(describe).filter(|it| !it.contains("users")).collect();

@@ -9,12 +9,11 @@ use caligo_store::{MemoryStore, Store};
 
 use crate::client::Sealer;
 use crate::row::reply;
-use crate::shard::shard_name;
 use crate::*;
 
-pub const SMALL: Settings = Settings { block_size: 8, blocks: 100, shards: 1, balancers: 1 };
+pub const SMALL: Settings = Settings { block_size: 8, blocks: 100, shards: 1 };
 /// Each shard has several segments, and each of those is a part.
-pub const WIDE: Settings = Settings { block_size: 8, blocks: 20_000, shards: 3, balancers: 2 };
+pub const WIDE: Settings = Settings { block_size: 8, blocks: 20_000, shards: 3 };
 
 #[derive(Clone)]
 pub struct Rig {
@@ -53,9 +52,7 @@ impl Rig {
     }
 
     pub fn on(store: Arc<dyn Store>, anchors: Arc<dyn Anchors>, settings: Settings) -> Self {
-        for shard in 0..settings.shards {
-            assert!(anchors.advance(&shard_name(shard), None, Mark::default()).unwrap());
-        }
+        assert!(anchors.advance(anchors::EPOCH, None, Mark::default()).unwrap());
         Self {
             storage: Storage {
                 store,
@@ -80,7 +77,7 @@ impl Rig {
     pub fn balancer_with(&self, links: impl Links + 'static) -> Balancer {
         Balancer::new(
             self.shape.settings,
-            &self.storage.key,
+            self.storage.clone(),
             Arc::new(links),
             EpochMeters::default(),
         )
@@ -105,9 +102,12 @@ impl Rig {
         let sent = self.sealer.seal(requests);
         let (_, mut rows) = balancer.exchange(sent.bytes(), user.cloned(), 0)?;
         let keys = rows[0][0].0[reply::KEYS];
-        let replies = requests.iter().zip(sent.iter()).zip(rows.iter_mut());
         Ok((
-            replies.map(|((request, sent), row)| self.sealer.open(request, sent, row)).collect(),
+            requests
+                .iter()
+                .zip(rows.iter_mut())
+                .map(|(request, row)| self.sealer.open(request, row))
+                .collect(),
             keys,
         ))
     }
