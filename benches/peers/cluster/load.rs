@@ -20,7 +20,7 @@ pub struct Served {
 
 impl std::fmt::Display for Served {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{:.0}K/s at {:.0} ms", self.per_second / 1e3, self.mean_ms)
+        write!(formatter, "{:.1}K/s at {:.0} ms", self.per_second / 1e3, self.mean_ms)
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use caligo_report::{Result, error};
-use caligo_store::Store;
+use caligo_store::{Store, numbered};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +62,8 @@ pub trait Anchors: Send + Sync {
 }
 
 /// For a cluster of one process. They show a log that was cut short, but go back with a whole backup.
+///
+/// Each move creates the next numbered blob, so that a late or rival write cannot replace it.
 pub struct StoredAnchors(Mutex<Arc<dyn Store>>);
 
 impl StoredAnchors {
@@ -71,23 +73,47 @@ impl StoredAnchors {
     }
 }
 
-fn read(store: &dyn Store, name: &str) -> Result<Option<Mark>> {
-    Ok(store
-        .read(&format!("anchors/{name}"), 0..Mark::LEN as u64 + 1)?
-        .and_then(|it| Mark::from_bytes(&it)))
+/// The numbers of an anchor's blobs, rising.
+fn moves(store: &dyn Store, folder: &str) -> Result<Vec<u64>> {
+    let number = |name: &str| {
+        name.rsplit_once('/')?
+            .1
+            .parse()
+            .ok()
+            .filter(|it| *it < u64::MAX && numbered(folder, *it) == name)
+    };
+    Ok(store.list(folder)?.iter().filter_map(|blob| number(&blob.name)).collect())
+}
+
+fn newest(store: &dyn Store, folder: &str) -> Result<(u64, Option<Mark>)> {
+    let Some(last) = moves(store, folder)?.pop() else { return Ok((0, None)) };
+    Ok((
+        last,
+        store
+            .read(&numbered(folder, last), 0..Mark::LEN as u64 + 1)?
+            .and_then(|it| Mark::from_bytes(&it)),
+    ))
 }
 
 impl Anchors for StoredAnchors {
     fn get(&self, name: &str) -> Result<Option<Mark>> {
-        read(&**self.0.lock(), name)
+        newest(&**self.0.lock(), &format!("anchors/{name}")).map(|(_, mark)| mark)
     }
 
     fn advance(&self, name: &str, from: Option<Mark>, to: Mark) -> Result<bool> {
-        let store = self.0.lock();
-        match read(&**store, name)? {
-            found if found == from => store.put(&format!("anchors/{name}"), &to.to_bytes())?,
-            found => return Ok(found == Some(to)),
+        let (store, folder) = (self.0.lock(), format!("anchors/{name}"));
+        let (last, found) = newest(&**store, &folder)?;
+        if found != from {
+            return Ok(found == Some(to));
         }
+        let is_first = store.put_if_absent(&numbered(&folder, last + 1), &to.to_bytes())?;
+        // The number may have been free only because it was used and deleted.
+        let mut moves = moves(&**store, &folder)?;
+        if !is_first || moves.pop() != Some(last + 1) {
+            return Ok(false);
+        }
+        // Left there, they would stand in unseen for a newer one that is lost.
+        moves.into_iter().try_for_each(|old| store.delete(&numbered(&folder, old)))?;
         Ok(true)
     }
 }
@@ -100,4 +126,36 @@ pub fn no_anchor(what: &str) -> caligo_report::Error {
         RolledBack,
         "there is no record of how new {what} should be, so a rollback cannot be ruled out; use the etcd that this cluster had, run `caligo check --repair` if its nodes still run, or take the storage as it is with `caligo serve cluster --accept-loss`"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use caligo_store::MemoryStore;
+
+    use super::*;
+
+    #[test]
+    fn of_processes_that_move_a_stored_anchor_at_once_one_succeeds() {
+        let store = Arc::new(MemoryStore::default());
+        let race = || {
+            let anchors = StoredAnchors::new(store.clone());
+            let mut won = Vec::new();
+            for _ in 0..3000 {
+                let from = anchors.get(EPOCH).unwrap();
+                won.extend(
+                    from.map(Mark::next)
+                        .filter(|to| anchors.advance(EPOCH, from, *to).unwrap())
+                        .map(|it| it.number),
+                );
+            }
+            won
+        };
+        StoredAnchors::new(store.clone()).advance(EPOCH, None, Mark::default()).unwrap();
+        let mut won = std::thread::scope(|scope| {
+            [(); 4].map(|()| scope.spawn(race)).map(|it| it.join().unwrap())
+        })
+        .concat();
+        won.sort_unstable();
+        assert!(won.len() > 100 && won.is_sorted_by(|one, other| one < other));
+    }
 }

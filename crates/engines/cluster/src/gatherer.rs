@@ -1,32 +1,29 @@
-//! Joins the work of many threads into batches. One of the waiting threads runs each batch.
+//! Joins the work of many threads into batches, which run one at a time, each on one of them.
 //!
 //! Every caller blocks with its one item, so the queue is no longer than the number of threads.
 //! When a batch starts depends only on when items came, and how long batches take.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Sender, channel};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 
-/// How long to wait for more, given how long the last batch took: in steps of the first time, and
-/// at most the second. It ends sooner if a step brings nothing, or nearly the last batch's weight is there.
-pub type Linger = fn(Duration) -> (Duration, Duration);
-
 pub struct Gatherer<T, R> {
     most_weight: usize,
-    most_running: usize,
-    linger: Linger,
     state: Mutex<State<T, R>>,
-    ended: Condvar,
+    may_start: Condvar,
 }
 
 struct State<T, R> {
     waiting: VecDeque<Waiting<T, R>>,
+    weight: usize,
     has_leader: bool,
-    running: usize,
-    last_duration: Duration,
-    last_weight: usize,
+    is_running: bool,
+    /// Callers that were just answered tend to come back, and one pass can serve them all. So the
+    /// next batch waits for this many, for up to half as long as the last took.
+    expected: usize,
+    deadline: Instant,
 }
 
 struct Waiting<T, R> {
@@ -40,27 +37,37 @@ enum Turn<R> {
     Done(R),
 }
 
-/// Counts a batch as running until it is dropped, even by a panic.
-struct Running<'a, T, R>(&'a Gatherer<T, R>, Instant);
+/// Ends a batch when it is dropped, even by a panic.
+struct Running<'a, T, R> {
+    gatherer: &'a Gatherer<T, R>,
+    start: Instant,
+    callers: usize,
+}
 
 impl<T, R> Drop for Running<'_, T, R> {
     fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        (state.running, state.last_duration) = (state.running - 1, self.1.elapsed());
-        self.0.ended.notify_one();
+        let mut state = self.gatherer.state.lock();
+        (state.is_running, state.expected) = (false, state.waiting.len() + self.callers);
+        state.deadline = Instant::now() + self.start.elapsed() / 2;
+        self.gatherer.may_start.notify_one();
     }
 }
 
 impl<T, R> Gatherer<T, R> {
-    pub fn new(most_weight: usize, most_running: usize, linger: Linger) -> Self {
+    pub fn new(most_weight: usize) -> Self {
         let state = State {
             waiting: VecDeque::new(),
+            weight: 0,
             has_leader: false,
-            running: 0,
-            last_duration: Duration::ZERO,
-            last_weight: 0,
+            is_running: false,
+            expected: 0,
+            deadline: Instant::now(),
         };
-        Self { most_weight, most_running, linger, state: state.into(), ended: Condvar::new() }
+        Self { most_weight, state: state.into(), may_start: Condvar::new() }
+    }
+
+    fn is_complete(&self, state: &State<T, R>) -> bool {
+        state.waiting.len() >= state.expected || state.weight >= self.most_weight
     }
 
     /// Returns this item's result. `run` gives one for each item of a batch, and is called only if
@@ -73,6 +80,10 @@ impl<T, R> Gatherer<T, R> {
             let _ = caller.send(Turn::Lead);
         }
         state.waiting.push_back(Waiting { item, weight, caller });
+        state.weight += weight;
+        if !state.is_running && self.is_complete(&state) {
+            self.may_start.notify_one();
+        }
         drop(state);
         let mut run = Some(run);
         loop {
@@ -85,34 +96,27 @@ impl<T, R> Gatherer<T, R> {
 
     fn lead(&self, run: impl FnOnce(Vec<T>) -> Vec<R>) {
         let mut state = self.state.lock();
-        self.ended.wait_while(&mut state, |state| state.running == self.most_running);
-        let ((quiet, longest), start, mut seen) =
-            ((self.linger)(state.last_duration), Instant::now(), 0);
-        let (weight, mut enough) = (
-            |state: &State<T, R>| state.waiting.iter().map(|it| it.weight).sum::<usize>(),
-            self.most_weight,
-        );
-        while state.waiting.len() > seen && start.elapsed() < longest && weight(&state) < enough {
-            (seen, enough) = (state.waiting.len(), state.last_weight - state.last_weight / 8);
-            self.ended.wait_for(&mut state, quiet);
-        }
+        self.may_start.wait_while(&mut state, |state| state.is_running);
+        let deadline = state.deadline;
+        self.may_start.wait_while_until(&mut state, |state| !self.is_complete(state), deadline);
         let (mut items, mut callers, mut room) = (Vec::new(), Vec::new(), self.most_weight);
         while let Some(Waiting { item, weight, caller }) =
             state.waiting.pop_front_if(|it| it.weight <= room)
         {
-            room -= weight;
+            (room, state.weight) = (room - weight, state.weight - weight);
             items.push(item);
             callers.push(caller);
         }
         state.has_leader =
             state.waiting.front().is_some_and(|next| next.caller.send(Turn::Lead).is_ok());
-        (state.running, state.last_weight) = (state.running + 1, self.most_weight - room);
+        state.is_running = true;
         drop(state);
-        let running = Running(self, Instant::now());
-        for (caller, result) in callers.into_iter().zip(run(items)) {
+        let running = Running { gatherer: self, start: Instant::now(), callers: callers.len() };
+        let results = run(items);
+        drop(running);
+        for (caller, result) in callers.into_iter().zip(results) {
             let _ = caller.send(Turn::Done(result));
         }
-        drop(running);
     }
 }
 
@@ -124,8 +128,7 @@ mod tests {
 
     #[test]
     fn each_caller_gets_its_own_result_and_no_batch_is_too_heavy_or_overlaps() {
-        let gatherer =
-            Gatherer::new(10, 1, |_| (Duration::from_micros(100), Duration::from_millis(1)));
+        let gatherer = Gatherer::new(10);
         let running = AtomicUsize::new(0);
         let double = |items: Vec<usize>| {
             assert_eq!(running.fetch_add(1, SeqCst), 0);

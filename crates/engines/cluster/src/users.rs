@@ -130,7 +130,7 @@ impl Users {
         if upkeep == Upkeep::Rewrite {
             let (known, anchor) = (self.known.lock().0, self.storage.anchors.get(ANCHOR)?);
             if anchor.is_none_or(|it| it.number < known.number) {
-                self.storage.anchors.advance(ANCHOR, anchor, known)?;
+                self.storage.anchors.advance(ANCHOR, anchor, known.max(self.newest_stored()?))?;
             }
         }
         if upkeep != Upkeep::Look
@@ -182,7 +182,7 @@ impl Users {
             let stale = blob_names(if has_won { mark } else { next });
             let _ = self.storage.store.delete_many(&stale.each_ref().map(String::as_str));
             if has_won {
-                return Ok(());
+                return self.newest().map(drop);
             }
         }
     }
@@ -224,13 +224,22 @@ impl Users {
             Err(error) if is_lost(&error) => {}
             sound => return sound.map(drop),
         }
-        let mark_of = |name: &str| Mark::parse(name.rsplit_once('/')?.1);
-        let blobs = self.storage.store.list(ANCHOR)?;
-        let mut marks = blobs.iter().rev().filter_map(|blob| mark_of(&blob.name));
-        let mark = marks.find(|mark| self.read(*mark).is_ok()).unwrap_or_default();
         self.storage
             .progress
             .notice("the list of users may have gone back; look at `caligo user list`");
-        self.storage.anchors.advance(ANCHOR, anchor, mark).map(drop)
+        self.storage.anchors.advance(ANCHOR, anchor, self.newest_stored()?).map(drop)
+    }
+
+    fn newest_stored(&self) -> Result<Mark> {
+        let blobs = [
+            self.storage.store.list(ANCHOR)?,
+            self.storage.store.list(&format!("{ANCHOR}-spare"))?,
+        ]
+        .concat();
+        let sound = blobs.iter().filter(|blob| self.read_copy(&blob.name).is_ok());
+        Ok(sound
+            .filter_map(|blob| Mark::parse(blob.name.rsplit_once('/')?.1))
+            .max()
+            .unwrap_or_default())
     }
 }

@@ -31,18 +31,17 @@ pub fn refusals(
     let mut effects: Vec<_> = requests.iter().zip(&routing.keys).map(effect).collect();
     routing.sorting.undo(&mut effects);
 
-    let (mut data_is_late, mut rules_are_late) = (Mask::NO, Mask::NO);
+    // Rules do not count on deletions, whose command may yet be refused.
+    let (mut data_is_late, mut rules_are_late, mut at_most) = (Mask::NO, Mask::NO, keys);
     let spend = |Chunk(effect): &Chunk| {
         let [creates, frees, _, is_rule] = effect.map(Mask::from_bit);
-        let is_full =
-            !Mask::less(keys, settings.key_limit() + is_rule.keep(settings.rule_reserve()));
-        data_is_late |= creates & is_full;
-        rules_are_late |= creates & is_full & is_rule;
+        data_is_late |= creates & !is_rule & !Mask::less(keys, settings.key_limit());
+        rules_are_late |= creates
+            & is_rule
+            & !Mask::less(at_most, settings.key_limit() + settings.rule_reserve());
         let is_late = (is_rule & rules_are_late) | (!is_rule & data_is_late);
-        // After a refusal, a deletion may be of a key that was never created.
-        keys = keys
-            .wrapping_add((creates & !is_late).count())
-            .wrapping_sub((frees & !data_is_late).count());
+        at_most = at_most.wrapping_add((creates & !is_late).count());
+        keys = keys.wrapping_add((creates & !is_late).count()).wrapping_sub(frees.count());
         is_late
     };
     let late = any_in_command(joins_previous, effects.iter().map(spend).collect());

@@ -108,14 +108,18 @@ impl<'a> Epoch<'a> {
             balancer.tell_all(ShardCall::Abandon(step));
             return Err(error.into());
         }
-        // A request to etcd may be repeated, so even "no" does not prove that the first did not count.
-        if !balancer
-            .storage
-            .anchors
-            .advance(EPOCH, Some(step.from), step.to)
-            .map_err(Failure::InDoubt)?
-        {
-            return Err(Failure::InDoubt(error!(NotNow, "another balancer has gone on meanwhile")));
+        let anchors = &balancer.storage.anchors;
+        if !anchors.advance(EPOCH, Some(step.from), step.to).map_err(Failure::InDoubt)? {
+            let overtaken = error!(NotNow, "another balancer has gone on meanwhile");
+            // A request may be repeated, so only a rival of the same number proves that this never counted.
+            if !anchors
+                .get(EPOCH)
+                .is_ok_and(|it| it.is_some_and(|it| it.number == step.to.number && it != step.to))
+            {
+                return Err(Failure::InDoubt(overtaken));
+            }
+            balancer.tell_all(ShardCall::Abandon(step));
+            return Err(overtaken.into());
         }
         let answers = balancer
             .tell_all(ShardCall::Apply(step.to))

@@ -27,9 +27,6 @@ use epoch::Epoch;
 /// By then its client may have given up, and must not be surprised much later.
 const LONGEST_QUEUEING: Duration = Duration::from_secs(30);
 
-/// Between epochs it pauses for this part of the last one, at least.
-pub const EPOCH_PER_PAUSE: u32 = 16;
-
 /// A balancer's way to the shards.
 pub trait Links: Send + Sync {
     /// Runs `work` while no other balancer should be using the shards.
@@ -91,9 +88,7 @@ impl Balancer {
         links: Arc<dyn Links>,
         meters: EpochMeters,
     ) -> Self {
-        // Clients that were answered together come back together, and one pass can serve them all.
-        let gatherer =
-            Gatherer::new(settings.max_batch(), 1, |last| (last / EPOCH_PER_PAUSE, last / 2));
+        let gatherer = Gatherer::new(settings.max_batch());
         Self { settings, placing: storage.key.placing(), storage, links, meters, gatherer }
     }
 

@@ -85,7 +85,7 @@ impl Connection {
             };
             is_in_doubt |= matches!(failure, Failure::InDoubt(_));
             let (error, mut routes) = (Error::from(failure), self.routes.lock());
-            if error.kind() == ErrorKind::NotNow && Arc::ptr_eq(&routes[0], &route) {
+            if Arc::ptr_eq(&routes[0], &route) {
                 routes.rotate_left(1);
             }
             drop(routes);

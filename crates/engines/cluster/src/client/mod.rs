@@ -7,7 +7,6 @@ mod rules;
 mod sealing;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use caligo_crypto::MasterKey;
 use caligo_oblivious::Rows;
@@ -23,7 +22,6 @@ pub use connection::Connection;
 pub use memory::Memory;
 pub use sealing::{Action, KeyId, Reply, Request, Sealer};
 
-const MESSAGES_IN_FLIGHT: usize = 16;
 const NAMED_KEY: u8 = 0;
 const RECORD: u8 = 1;
 
@@ -63,8 +61,7 @@ impl Cluster {
         memory: Arc<Memory>,
     ) -> Result<Self> {
         let user = connection.expect(settings, vault)?.user;
-        let linger = |last: Duration| ((last / 256).min(Duration::from_millis(1)), last / 32);
-        let gatherer = Gatherer::new(settings.max_batch(), MESSAGES_IN_FLIGHT, linger);
+        let gatherer = Gatherer::new(settings.max_batch());
         Ok(Self {
             connection,
             user,

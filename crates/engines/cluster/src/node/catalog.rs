@@ -66,6 +66,10 @@ impl Catalog {
             .filter(|_| self.storage.accepts_loss)
             .map(|it| accept_lost_anchor(&self.storage, it))
             .transpose()?;
+        // A process that was killed may have left it visible, and not yet durable.
+        if let Some(mark) = self.storage.anchors.get(EPOCH)? {
+            let _ = self.storage.anchors.advance(EPOCH, Some(mark), mark);
+        }
         Ok(shape)
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -34,20 +35,23 @@ pub struct Hosting {
     pub place: Place,
     pub owned: Gauge,
     pub started: Instant,
-    /// Lives while the node stands aside, until its storage works again.
-    pub recovery: Mutex<Weak<()>>,
+    /// Lives while the storage is on trial, and says whether it has failed.
+    pub trial: Mutex<Weak<AtomicBool>>,
 }
 
-fn wait_for_storage(store: &Weak<dyn Store>, _waiting: Arc<()>) {
+/// Returns once the storage works.
+fn try_storage(store: &Weak<dyn Store>, has_failed: &AtomicBool) {
     let name = format!("trials/{}", caligo_crypto::unique_name());
-    loop {
+    while store
+        .upgrade()
+        .is_some_and(|it| it.put(&name, b"trial").and_then(|()| it.delete(&name)).is_err())
+    {
+        has_failed.store(true, Relaxed);
         std::thread::sleep(FAILING_TIME);
-        if store
-            .upgrade()
-            .is_none_or(|it| it.put(&name, b"trial").and_then(|()| it.delete(&name)).is_ok())
-        {
-            return;
-        }
+    }
+    // So that trouble of another kind does not start a trial on every tick.
+    if !has_failed.load(Relaxed) {
+        std::thread::sleep(FAILING_TIME);
     }
 }
 
@@ -63,7 +67,8 @@ impl Hosting {
                 .map(|shard| format!("{OWNERS}/{shard}"))
                 .collect::<Vec<_>>();
             [node].iter().chain(&own).try_for_each(|name| etcd.release(name, lease))?;
-            self.keep_only(&BTreeMap::new());
+            // The tables stay, since they may be the only good copy.
+            self.owned.set(0);
             return Err(unfit);
         }
         if !nodes.contains(&lease) {
@@ -79,7 +84,16 @@ impl Hosting {
             Ok(owners.filter(|(shard, _)| *shard < shape.settings.shards).collect())
         };
         let before = owners()?;
-        let moves = next_move(lease, &nodes, &before, shape.settings.shards);
+        let mut moves = next_move(lease, &nodes, &before, shape.settings.shards);
+        let mut count = before.values().filter(|owner| **owner == lease).count() as u64;
+        let mut has_memory = Ok(());
+        moves.retain(|step| {
+            if let Move::Claim(_) = step {
+                count += 1;
+                has_memory = check_memory(count * shape.shard_bytes());
+            }
+            has_memory.is_ok()
+        });
         for step in &moves {
             match step {
                 Move::Claim(shard) => etcd
@@ -102,13 +116,12 @@ impl Hosting {
             });
         }
         self.owned.set(shards.len() as i64);
-        Ok(())
+        has_memory
     }
 
     fn keep_only(&self, own: &BTreeMap<u32, Lease>) {
         let mut shards = self.shards.lock();
         let lost: Vec<_> = shards.extract_if(.., |shard, _| !own.contains_key(shard)).collect();
-        self.owned.set(shards.len() as i64);
         if !lost.is_empty() {
             // Dropping one waits for its snapshot, and the lease cannot wait.
             std::thread::spawn(move || drop(lost));
@@ -118,16 +131,17 @@ impl Hosting {
     /// Every epoch needs every shard, so a node that cannot serve its own must not keep them.
     fn check_fit(&self, shape: Option<Shape>, has_peers: bool) -> Result<()> {
         shape.map(|shape| check_memory(shape.shard_bytes())).transpose()?;
-        let mut recovery = self.recovery.lock();
-        if has_peers
-            && recovery.strong_count() == 0
+        let mut trial = self.trial.lock();
+        if trial.strong_count() == 0
+            && has_peers
             && self.shards.lock().values().any(|it| it.failing_for() >= FAILING_TIME)
         {
-            let (waiting, store) = (Arc::new(()), Arc::downgrade(&self.storage.store));
-            *recovery = Arc::downgrade(&waiting);
-            std::thread::spawn(move || wait_for_storage(&store, waiting));
+            let (has_failed, store) =
+                (Arc::new(AtomicBool::new(false)), Arc::downgrade(&self.storage.store));
+            *trial = Arc::downgrade(&has_failed);
+            std::thread::spawn(move || try_storage(&store, &has_failed));
         }
-        if recovery.strong_count() > 0 {
+        if trial.upgrade().is_some_and(|has_failed| has_failed.load(Relaxed)) {
             fail!(NotNow, "this node leaves its shards to others until its storage works again");
         }
         Ok(())

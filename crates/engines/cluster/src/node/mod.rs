@@ -168,7 +168,7 @@ impl NodeSetup {
             place,
             owned,
             started: Instant::now(),
-            recovery: Default::default(),
+            trial: Default::default(),
         });
         hosting.catalog.start()?;
         let (tending, watching) = (hosting.clone(), hosting.clone());

@@ -85,9 +85,7 @@ impl Calibration {
             (self.shard(shape, rows) + self.put, self.balance.at(requests as f64));
         if balancers == 0 {
             let client = CLIENT_PER_SEAL * self.seal * requests as f64 / self.cores;
-            return balancer
-                + shard
-                + client.max(shard / f64::from(crate::balancer::EPOCH_PER_PAUSE));
+            return balancer + shard + client;
         }
         let moving = self.dealing(shards * rows) + self.seal * (shards * rows) as f64;
         let turn = shard + moving + self.share_in_turn * balancer;

@@ -25,6 +25,13 @@ pub struct Listing {
     pub entries: Vec<Step>,
 }
 
+impl Listing {
+    /// Nothing is built on an epoch, or saved as of it, before it is committed.
+    pub fn committed(&self) -> impl Iterator<Item = Mark> {
+        self.parts.iter().map(|it| it.1).chain(self.entries.iter().map(|it| it.from))
+    }
+}
+
 impl Archive {
     pub fn new(storage: Storage, shape: Shape, shard: u32) -> Self {
         Self { storage, shape, name: format!("shard-{shard}") }

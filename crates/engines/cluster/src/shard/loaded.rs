@@ -51,7 +51,7 @@ impl Loaded {
                 entries: entries.into_iter().filter(|it| it.from != head).collect(),
             })?;
             let (name, problems) = (&archive.name, count(found.findings.len(), "problem"));
-            storage.progress.notice(&format!("{name} goes on from what verifies, so keys and rules may be gone or old. It had {problems}. The first: {first}"));
+            storage.progress.notice(&format!("{name} goes on from what verifies, so keys and rules may be gone or old, and users can see which keys lay together. It had {problems}. The first: {first}"));
         }
         Ok(Self {
             archive,
@@ -143,13 +143,20 @@ impl Loaded {
         let anchors = &self.archive.storage.anchors;
         let anchor = anchors.get(EPOCH)?;
         if self.is_past(anchor) {
+            if self.archive.list()?.committed().any(|mark| mark.number > self.head.number) {
+                fail!(
+                    RolledBack,
+                    "the storage of {} is ahead of this node; {LOSS_ADVICE}",
+                    self.archive.name
+                );
+            }
             anchors.advance(EPOCH, anchor, self.head)?;
         }
         self.reach_newest()?;
         self.snapshots.save_all(&self.table, self.head)
     }
 
-    /// What is stored now. None of it is deleted while the hold lives.
+    /// What is stored now. No snapshot replaces any of it while the hold lives.
     pub fn survey(&mut self) -> Result<(Mark, Listing, Hold)> {
         self.reach_newest()?;
         let hold = self.snapshots.hold();

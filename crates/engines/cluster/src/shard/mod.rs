@@ -64,7 +64,7 @@ impl Shard {
         self.trouble.lock().as_ref().map(|it| it.error.clone())
     }
 
-    /// For how long its calls have failed, for a cause that another node may not have.
+    /// For how long its calls have failed, other than for damage.
     pub(crate) fn failing_for(&self) -> Duration {
         let trouble = self.trouble.lock();
         trouble

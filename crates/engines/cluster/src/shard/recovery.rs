@@ -111,16 +111,23 @@ fn history(archive: &Archive, anchor: Mark, listing: &Listing, found: &mut Recov
     steps
 }
 
-/// If the anchor is gone or behind, puts it at the newest epoch that every shard has stored.
+/// If the anchor is gone or behind, puts it at the newest epoch that every shard has stored. One
+/// that is a single epoch behind cannot be told from an epoch that was never committed.
 pub fn accept_lost_anchor(storage: &Storage, shape: Shape) -> Result<()> {
     let (anchor, mut holders) = (storage.anchors.get(EPOCH)?, BTreeMap::<Mark, u32>::new());
     let mut committed = Mark::default();
     for shard in 0..shape.settings.shards {
-        let Listing { parts, entries } = Archive::new(storage.clone(), shape, shard).list()?;
-        // Nothing is built on an epoch, or saved as of it, before it is committed.
-        let built_on = parts.iter().map(|it| it.1).chain(entries.iter().map(|it| it.from));
-        committed = built_on.clone().fold(committed, Ord::max);
-        let own: BTreeSet<_> = built_on.chain(entries.iter().map(|it| it.to)).collect();
+        let (archive, is_ahead) = (Archive::new(storage.clone(), shape, shard), |mark: Mark| {
+            Some(mark.number) > anchor.map(|it| it.number)
+        });
+        let mut listing = archive.list()?;
+        listing
+            .parts
+            .retain(|&(part, mark)| is_ahead(mark) && archive.read_part(part, mark).is_ok());
+        listing.entries.retain(|&step| is_ahead(step.to) && archive.read_entry(step).is_ok());
+        committed = listing.committed().fold(committed, Ord::max);
+        let own: BTreeSet<_> =
+            listing.committed().chain(listing.entries.iter().map(|it| it.to)).collect();
         own.into_iter().for_each(|mark| *holders.entry(mark).or_default() += 1);
     }
     if anchor.is_none_or(|anchor| anchor.number < committed.number) {

@@ -1,5 +1,6 @@
 //! Users, and the rules that limit them.
 
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 
 use caligo_oblivious::Mask;
@@ -81,31 +82,29 @@ fn a_denied_request_displaces_no_allowed_one_in_its_epoch() {
         std::sync::Arc::new(rig.shards()),
         meters.clone(),
     );
-    let (mut round, mut submissions) = (0, 0);
-    // Until many epochs have had requests of both users.
-    while submissions < meters.epochs.get() + 60 {
-        let (key, hostile) = (
-            round % 50,
-            [Op::Del(round % 50), Op::Set(round % 50, 0), Op::Swap(round % 50, None, 0)],
-        );
-        thread::scope(|scope| {
-            scope.spawn(|| {
-                assert_eq!(
-                    denials(&rig, &balancer, &nobody, &hostile.map(|op| vec![op])),
-                    [true; 3]
-                )
-            });
-            let replies = rig
-                .run(&balancer, [Op::Del(key), Op::Swap(key, None, round + 1), Op::Get(key)])
-                .unwrap();
-            assert!(
-                matches!(&replies[2], Reply::Done { value, .. } if number(value) == Some(round + 1))
-            );
+    let (submissions, is_over) = (AtomicU64::new(0), AtomicBool::new(false));
+    let hostile = [Op::Del(0), Op::Set(0, 0), Op::Swap(0, None, 0)].map(|op| vec![op]);
+    let found = thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(SeqCst) {
+                assert_eq!(denials(&rig, &balancer, &nobody, &hostile), [true; 3]);
+                submissions.fetch_add(1, SeqCst);
+            }
         });
-        assert_eq!(rig.values(&balancer, key..key + 1).unwrap(), [Some(round + 1)]);
-        (round, submissions) = (round + 1, submissions + 3);
-        assert!(round < 100_000, "the two never shared an epoch");
-    }
+        let round = |value| {
+            rig.run(&balancer, [Op::Get(0), Op::Del(0), Op::Swap(0, None, value)])
+                .unwrap()
+                .remove(0)
+        };
+        let found: Vec<_> = (1..2000).map(round).collect();
+        is_over.store(true, SeqCst);
+        found
+    });
+    let values = found
+        .iter()
+        .map(|it| if let Reply::Done { value, .. } = it { number(value) } else { None });
+    assert!(values.skip(1).eq((1..1999).map(Some)));
+    assert!(meters.epochs.get() < 1999 + submissions.load(SeqCst), "they never shared an epoch");
 }
 
 #[test]

@@ -174,11 +174,12 @@ fn the_other_shards_go_on_when_the_loss_of_a_whole_one_is_accepted() {
 #[test]
 fn harm_to_any_blob_is_found_and_a_running_shard_mends_it() {
     let (_, states) = used_rig();
-    for (name, flips) in states[6].keys().flat_map(|name| [(name, true), (name, false)]) {
+    for (at, flips) in (0..states[6].len()).flat_map(|at| [(at, true), (at, false)]) {
         let (rig, states) = used_rig();
         let (running, store) = (rig.start(), &*rig.storage.store);
         assert_eq!(running.inspect(Upkeep::Verify)[0].as_ref().unwrap().findings, []);
-        let mut bytes = states[6][name].clone();
+        let (name, mut bytes) =
+            states[6].iter().map(|(name, bytes)| (name, bytes.clone())).nth(at).unwrap();
         bytes[100] ^= 1;
         if flips { store.put(name, &bytes) } else { store.delete(name) }.unwrap();
 
