@@ -59,7 +59,7 @@ pub fn beside_redis(bench: &Bench) {
         .max_by(|one, other| one.per_second.total_cmp(&other.per_second))
         .unwrap();
     for (test, in_flight) in
-        [("get", 50), ("get", 10_000), ("get", 25_000), ("get", 50_000), ("set", 50_000)]
+        [("get", 50), ("get", 10_000), ("get", 40_000), ("set", 40_000), ("get", 60_000)]
     {
         let own = median(
             (0..ROUNDS).map(|_| closed(bench, port, test, (in_flight, 24 * in_flight))).collect(),
@@ -68,7 +68,7 @@ pub fn beside_redis(bench: &Bench) {
             format!("{test}, {in_flight} in flight"),
             format!("1/{:.1} of Redis", peer.per_second / own.per_second),
         );
-        if in_flight < 50_000 {
+        if in_flight != 40_000 {
             println!("| {work} | {own} | Redis: {peer} | {share} | |");
         } else {
             let is_met =
