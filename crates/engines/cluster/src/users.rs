@@ -36,7 +36,7 @@ pub struct User {
     pub name: String,
     /// What holds for a key without a rule.
     pub rights: Rights,
-    /// Random, so that no later user inherits its rules.
+    /// Never used again, so that no later user inherits its rules.
     pub(crate) number: u64,
     fingerprint: [u8; 32],
 }
@@ -171,11 +171,11 @@ impl Users {
         Ok(self.list()?.iter().find(|user| user.fingerprint == wanted).cloned())
     }
 
-    fn change(&self, change: impl Fn(&mut Vec<User>) -> Result<()>) -> Result<()> {
+    fn change(&self, change: impl Fn(&mut Vec<User>, Mark) -> Result<()>) -> Result<()> {
         loop {
             let (mark, users) = self.newest()?;
             let (mut users, next) = (users.to_vec(), mark.next());
-            change(&mut users)?;
+            change(&mut users, next)?;
             self.write(next, &users)?;
             // If it seems to have lost, it may yet have won and been built upon. Either way it is not the newest.
             let has_won = self.storage.anchors.advance(ANCHOR, Some(mark), next)?;
@@ -195,7 +195,7 @@ impl Users {
                 "a user's name has 1 to {MAX_NAME_LEN} bytes of letters, digits and -_.@, and is not \"default\""
             );
         }
-        self.change(|users| {
+        self.change(|users, mark| {
             match users.iter().find(|user| user.name == name) {
                 Some(user) if user.fingerprint == fingerprint => return Ok(()),
                 Some(_) => fail!(Exists, "there is a user {name:?} already"),
@@ -204,14 +204,15 @@ impl Users {
                 }
                 None => {}
             }
-            let number = u64::from_le_bytes(caligo_crypto::random()) >> 2 | 1 << 62;
+            // The random half is for a list that has gone back.
+            let number = mark.number << 32 | u64::from(u32::from_le_bytes(caligo_crypto::random()));
             users.push(User { name: name.into(), rights, number, fingerprint });
             Ok(())
         })
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {
-        self.change(|users| {
+        self.change(|users, _| {
             let at = users.iter().position(|user| user.name == name);
             at.map(|at| drop(users.remove(at))).ok_or_else(|| no_such_user(name))
         })
