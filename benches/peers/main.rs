@@ -1,7 +1,7 @@
 //! Runs the program beside its peers, and prints each figure with its target.
 //!
 //! `cargo bench` runs all groups, and `cargo bench -- NAME...` some. It needs restic, gocryptfs,
-//! CryFS, MinIO, Redis, etcd, GNU time, root, and 25 GiB in the folder for temporary files.
+//! CryFS, MinIO, Redis, etcd, GNU time, perf, root, and 25 GiB in the folder for temporary files.
 
 mod audit;
 mod backlog;
@@ -13,12 +13,13 @@ mod server;
 mod soak;
 mod split;
 mod sync;
+mod time;
 
 use bench::Bench;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: [Group; 33] = [
+const GROUPS: [Group; 39] = [
     ("paper", sync::paper),
     ("latency", backlog::latency),
     ("backlog", backlog::backlog),
@@ -46,6 +47,12 @@ const GROUPS: [Group; 33] = [
     ("cluster-plan", cluster::plans),
     ("cluster-scaling", cluster::scaling),
     ("cluster-files", cluster::files),
+    ("limits", time::limits),
+    ("time-sync", time::sync),
+    ("time-remote", time::remote),
+    ("time-split", time::split),
+    ("time-cluster", time::cluster),
+    ("time-share", time::share),
     ("audit", audit::every_mode),
     ("soak-sync", soak::sync),
     ("soak-remote", soak::remote),

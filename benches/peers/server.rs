@@ -19,7 +19,8 @@ pub struct Server {
 impl Server {
     pub fn start(bench: &Bench, kind: &str, data: &Path) -> Self {
         let mut command = bench.command("caligo");
-        command.args(["serve", kind, "--listen", "127.0.0.1:0", "--data"]).arg(data);
+        command.arg("serve").args(kind.split(' '));
+        command.args(["--listen", "127.0.0.1:0", "--data"]).arg(data);
         Self::of(command)
     }
 

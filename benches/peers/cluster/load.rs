@@ -40,9 +40,15 @@ pub fn fill(port: u16, objects: u64, len: usize) {
 }
 
 /// `redis-benchmark`, which keeps `in_flight` requests outstanding.
-pub fn closed(bench: &Bench, port: u16, test: &str, (in_flight, requests): (u64, u64)) -> Served {
+pub fn load_line(port: u16, test: &str, (in_flight, requests): (u64, u64)) -> String {
     let depth = in_flight / CONNECTIONS;
-    let csv = bench.run(&format!("redis-benchmark -p {port} -t {test} -d 160 -r 2000000 -c {CONNECTIONS} -P {depth} -n {requests} --csv"));
+    format!(
+        "redis-benchmark -p {port} -t {test} -d 160 -r 2000000 -c {CONNECTIONS} -P {depth} -n {requests} --csv"
+    )
+}
+
+pub fn closed(bench: &Bench, port: u16, test: &str, load: (u64, u64)) -> Served {
+    let csv = bench.run(&load_line(port, test, load));
     let field = |at| {
         csv.lines().last().unwrap().split(',').nth(at).unwrap().trim_matches('"').parse().unwrap()
     };

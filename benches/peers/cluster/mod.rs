@@ -9,15 +9,17 @@ use serde_json::Value;
 
 use crate::bench::{Bench, row};
 use crate::server::Server;
+pub use load::load_line;
 use load::{Served, closed, fill, paced};
 pub use shard::one_shard;
 
 const OBJECTS: u64 = 2_000_000;
 const OBJECT_SIZE: u64 = 160;
+pub const USUAL: (u64, u64) = (OBJECTS, OBJECT_SIZE);
 const ROUNDS: usize = 3;
 
 /// Creates the vault of `balancer`, and starts a proxy for it.
-fn proxy(
+pub fn proxy(
     bench: &Bench,
     balancer: &Server,
     (objects, object_size): (u64, u64),
@@ -43,8 +45,7 @@ fn median(mut runs: Vec<Served>) -> Served {
 pub fn beside_redis(bench: &Bench) {
     let (node, redis) =
         (Server::start(bench, "cluster", &bench.path("data")), RedisServer::start());
-    let ((_proxy, port), peer_port) =
-        (proxy(bench, &node, (OBJECTS, OBJECT_SIZE), ""), redis.socket().port());
+    let ((_proxy, port), peer_port) = (proxy(bench, &node, USUAL, ""), redis.socket().port());
     closed(bench, port, "get", (50, 200));
     let idle = node.peak_bytes();
     [port, peer_port].into_iter().for_each(|port| fill(port, OBJECTS, OBJECT_SIZE as usize));
@@ -151,8 +152,7 @@ pub fn scaling(bench: &Bench) {
         };
         let (balancer, nodes) =
             (start("balancer"), Vec::from_iter((0..shards).map(|_| start("shard"))));
-        let (proxy, port) =
-            proxy(bench, &balancer, (OBJECTS, OBJECT_SIZE), &format!("--shards {shards}"));
+        let (proxy, port) = proxy(bench, &balancer, USUAL, &format!("--shards {shards}"));
         closed(bench, port, "get", (IN_FLIGHT, 2 * IN_FLIGHT));
         let spent = || {
             [
