@@ -1,6 +1,6 @@
 //! The `caligo` program.
 
 fn main() -> std::process::ExitCode {
-    caligo_host::use_one_heap();
+    caligo_host::set_up_heap();
     caligo::run_command_line()
 }

@@ -62,6 +62,8 @@ const GROUPS: [Group; 39] = [
 ];
 
 fn main() {
+    // Some groups run an engine in this process.
+    caligo_host::set_up_heap();
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
     let names = GROUPS.map(|(name, _)| name);
     assert!(wanted.iter().all(|name| names.contains(&&**name)), "the groups are {names:?}");

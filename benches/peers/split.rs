@@ -175,7 +175,7 @@ pub fn default_blocks(bench: &Bench) {
 pub fn checksum(_: &Bench) {
     for block in [4 << 10, 16 << 10] {
         let (key, slots, start) =
-            (SumKey::new(random()), noise(0, 256 * (block + 28)), Instant::now());
+            (SumKey::new(random(), block + 28), noise(0, 256 * (block + 28)), Instant::now());
         let passes = (4 << 30) / slots.len();
         for slot in (0..passes).flat_map(|_| slots.chunks(block + 28)) {
             black_box(key.sum(black_box(slot)));

@@ -1,12 +1,11 @@
 //! Pads that can be added and removed in any order, and a checksum that commutes with them.
 
 use aes::Aes256Enc;
+use aws_lc_rs::aead::{AES_128_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ctr::CtrCore;
 use ctr::cipher::StreamCipherCoreWrapper;
 use ctr::cipher::{InnerIvInit, KeyInit, StreamCipher};
 use ctr::flavors::Ctr32LE;
-use polyval::Polyval;
-use polyval::universal_hash::UniversalHash;
 
 /// AES-256 in counter mode. Each of its numbered pads may cover one message only.
 pub struct PadKey(Aes256Enc);
@@ -24,22 +23,35 @@ impl PadKey {
     }
 }
 
-/// POLYVAL. The sum of two messages' XOR is the XOR of their sums.
+/// GHASH, for messages of one length. The sum of two messages' XOR is the XOR of their sums.
 ///
-/// It is sound only among messages of one length, and against one who has seen none of its sums.
-pub struct SumKey(Polyval);
+/// It is sound only against one who has seen none of its sums.
+pub struct SumKey {
+    key: LessSafeKey,
+    len: usize,
+    /// GMAC's mask and its term for the length, without which it is linear.
+    tag_of_zeros: u128,
+}
+
+/// The library has its fast GHASH only within GMAC. No tag leaves this module, so the nonce is fixed.
+fn tag(key: &LessSafeKey, bytes: &[u8]) -> u128 {
+    let nonce = Nonce::assume_unique_for_key([0; NONCE_LEN]);
+    let tag = key.seal_in_place_separate_tag(nonce, Aad::from(bytes), &mut []);
+    u128::from_le_bytes(tag.expect("it fits").as_ref().try_into().expect("a tag has 16 bytes"))
+}
 
 impl SumKey {
-    /// The key for 16 random bytes.
-    pub fn new(secret: [u8; 16]) -> Self {
-        Self(Polyval::new(&secret.into()))
+    /// The key for 16 random bytes, and messages of `len` bytes.
+    pub fn new(secret: [u8; 16], len: usize) -> Self {
+        let key =
+            LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &secret).expect("it has 16 bytes"));
+        Self { tag_of_zeros: tag(&key, &vec![0; len]), key, len }
     }
 
     /// The checksum of `bytes`.
     pub fn sum(&self, bytes: &[u8]) -> u128 {
-        let mut state = self.0.clone();
-        state.update_padded(bytes);
-        u128::from_le_bytes(state.finalize().into())
+        assert_eq!(bytes.len(), self.len, "a checksum is for one length");
+        tag(&self.key, bytes) ^ self.tag_of_zeros
     }
 }
 
@@ -49,7 +61,7 @@ mod tests {
 
     #[test]
     fn a_pads_sum_is_what_it_adds_to_a_blocks() {
-        let (pads, key) = (PadKey::new(&[7; 32]), SumKey::new([9; 16]));
+        let (pads, key) = (PadKey::new(&[7; 32]), SumKey::new([9; 16], 4124));
         let block: Vec<_> = (0..=255).cycle().take(4124).collect();
         let [mut covered, mut pad, mut other] = [block.clone(), vec![0; 4124], vec![0; 4124]];
         pads.apply(1, &mut covered);
@@ -57,6 +69,7 @@ mod tests {
         pads.apply(2, &mut other);
         assert_eq!(key.sum(&covered), key.sum(&block) ^ key.sum(&pad));
         assert_ne!(key.sum(&covered), key.sum(&block));
+        assert_ne!(key.sum(&block), SumKey::new([8; 16], 4124).sum(&block));
         assert!(pad.chunks(16).all(|part| other.chunks(16).all(|it| it != part)));
     }
 }

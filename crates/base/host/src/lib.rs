@@ -10,6 +10,6 @@ mod real_disk;
 pub use beacon::Beacon;
 pub use clock::{Clock, SystemClock};
 pub use disk::{Disk, DiskFile, FileInfo, unless_missing};
-pub use heap::use_one_heap;
+pub use heap::set_up_heap;
 pub use parallel::{cores, map_in_parallel};
 pub use real_disk::{RealDisk, Volume};

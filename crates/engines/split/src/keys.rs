@@ -54,8 +54,8 @@ impl Keys {
         [0, 1].map(|side| shorten(&self.derive(b'k', generation, side)))
     }
 
-    pub fn sum_keys(&self, generation: &Generation) -> [SumKey; 2] {
-        self.sum_secrets(generation).map(SumKey::new)
+    pub fn sum_keys(&self, generation: &Generation, slot_len: usize) -> [SumKey; 2] {
+        self.sum_secrets(generation).map(|secret| SumKey::new(secret, slot_len))
     }
 
     pub fn shuffle(&self, seed: &Seed, level: u64) -> ParcelKey {

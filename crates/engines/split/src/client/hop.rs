@@ -107,10 +107,8 @@ impl Session {
 
     /// For each hop, the checksums of its pads, and those of the blocks that it evicts.
     fn own_sums(&self, hops: &[Hop]) -> Vec<[Vec<Sums>; 2]> {
-        let (keys, slot_len) = (
-            self.context.keys.sum_keys(&self.state.map.generation),
-            self.state.map.settings.slot_len(),
-        );
+        let slot_len = self.state.map.settings.slot_len();
+        let keys = self.context.keys.sum_keys(&self.state.map.generation, slot_len);
         let sums = |bytes: &[u8]| keys.each_ref().map(|key| key.sum(bytes));
         let of_hop = |hop: &Hop| {
             let (pads, mut pad) = (hop.key.pads(), vec![0; slot_len]);

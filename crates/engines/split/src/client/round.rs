@@ -267,13 +267,13 @@ impl Session {
         };
         let replies = servers.start(downloads.iter().enumerate().map(finish)).land()?;
 
-        let (sum_keys, mut arrived) = (keys.sum_keys(&map.generation), Vec::new());
+        let (sum_keys, mut arrived) =
+            (keys.sum_keys(&map.generation, map.settings.slot_len()), Vec::new());
         for ((server, downloads), reply) in downloads.into_iter().enumerate().zip(replies) {
             let (other, name) = ((server ^ 1) % 2, &servers.0[server].name);
             for (slot, download) in
                 servers.0[server].blobs(reply, downloads.len())?.into_iter().zip(downloads)
             {
-                // The checksum does not see zeros at the start.
                 let is_right = |slot: &Vec<u8>| {
                     slot.len() == map.settings.slot_len()
                         && sum_keys[other].sum(slot) == download.sums[other]

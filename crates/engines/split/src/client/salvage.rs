@@ -39,8 +39,10 @@ impl Session {
         let (holder, len, slots) =
             (self.holder(level), map.settings.slot_len(), map.schedule.slots(level));
         let (server, other, each) = (&self.servers.0[holder], (holder ^ 1) % 2, chunk_slots(len));
-        let (seal, sum_key) =
-            (keys.sums_seal(map.seed_of(level), level), &keys.sum_keys(&map.generation)[other]);
+        let (seal, sum_key) = (
+            keys.sums_seal(map.seed_of(level), level),
+            &keys.sum_keys(&map.generation, map.settings.slot_len())[other],
+        );
         let mut damage = None;
         for first in (0..slots).step_by(each) {
             let count = each.min(slots - first);

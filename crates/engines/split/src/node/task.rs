@@ -147,7 +147,7 @@ impl Task {
 
     fn take(&self, node: &Node, Arrival { parcel, slots, fate }: &Arrival) -> Result<Taken> {
         let Order { attempt, patience, sum_secret, .. } = self.order;
-        let key = SumKey::new(sum_secret);
+        let key = SumKey::new(sum_secret, self.slot_len());
         let (slots, each) = (*slots as usize, chunk_slots(self.slot_len()));
         let take_chunk = |chunk: &usize| {
             let wanted = Pull { attempt, parcel: *parcel, chunk: *chunk as u32, patience };

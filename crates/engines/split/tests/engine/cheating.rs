@@ -117,8 +117,10 @@ fn assert_caught_at_each_hop(
 
 /// A change that the cheat's own checksum does not see.
 fn alter_unseen(slot: &mut [u8], order: &Order) {
-    let (key, first) = (SumKey::new(order.sum_secret), [7; 16]);
-    let (before, change) = (key.sum(slot), [first, key.sum(&first).to_le_bytes()].concat());
+    let (key, first) = (SumKey::new(order.sum_secret, slot.len()), [7; 16]);
+    // The sum of one block is that block times the square of the hash key.
+    let third = SumKey::new(order.sum_secret, 16).sum(&first).to_le_bytes();
+    let (before, change) = (key.sum(slot), [first, [0; 16], third].concat());
     slot.iter_mut().zip(change).for_each(|(byte, change)| *byte ^= change);
     assert_eq!(key.sum(slot), before);
 }

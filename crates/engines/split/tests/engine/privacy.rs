@@ -303,7 +303,9 @@ fn no_server_is_given_what_the_other_must_keep_from_it() {
         let levels =
             blobs.iter().filter(|(name, _)| name.starts_with(LEVELS) && !name.ends_with("sums"));
         let slots = levels.flat_map(|(_, bytes)| bytes.chunks(SLOT_LEN));
-        secrets.extend(slots.map(|slot| SumKey::new(others_secret).sum(slot).to_le_bytes()));
+        secrets.extend(
+            slots.map(|slot| SumKey::new(others_secret, slot.len()).sum(slot).to_le_bytes()),
+        );
         assert!(secrets.len() > 100 && seen.array_windows().all(|it| !secrets.contains(it)));
         // The one that shuffles a read last is not the one that is downloaded from.
         for pair in views[server].windows(2) {
