@@ -13,6 +13,8 @@ pub type Ino = u64;
 pub const ROOT: Ino = 1;
 /// The largest file, holes included: 1 PiB.
 pub const MAX_FILE_SIZE: u64 = 1 << 50;
+/// About what a name, its inode and a short extent take in the tree, once.
+pub const BYTES_PER_NAME: u64 = 150;
 
 /// What an inode is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

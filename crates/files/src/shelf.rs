@@ -16,6 +16,8 @@ use crate::item::Extent;
 use crate::root::Root;
 
 const MAX_NODE_LEN: usize = 32 << 10;
+/// Where a record costs its bytes, a change to one file should upload few others' entries.
+const SHORT_NODE_LEN: usize = 4 << 10;
 const NODE_CACHE_BYTES: usize = 32 << 20;
 const PACK_CACHE_BYTES: usize = 16 << 20;
 /// How much is asked of an engine, or given to it, in one call.
@@ -48,6 +50,7 @@ impl std::ops::Deref for Bytes {
 pub struct Shelf {
     pub records: Arc<dyn Records>,
     pub block_size: usize,
+    pub node_len: usize,
     id_key: PrfKey,
     hash_key: PrfKey,
     nodes: Mutex<LruCache<Digest, Arc<Node>>>,
@@ -66,22 +69,22 @@ pub fn malformed() -> Error {
 
 impl Shelf {
     pub fn new(records: Arc<dyn Records>, master: &MasterKey) -> Self {
-        let block_size = records.limits().block_size as usize;
+        let limits = records.limits();
+        let block_size = limits.block_size as usize;
+        let node_len =
+            block_size.min(if limits.counts_bytes() { SHORT_NODE_LEN } else { MAX_NODE_LEN });
         let room =
             |bytes: usize, each: usize| NonZero::new(bytes / each).unwrap_or(NonZero::<usize>::MIN);
         Self {
             records,
             block_size,
+            node_len,
             id_key: master.prf_key("files id"),
             hash_key: master.prf_key("files hash"),
-            nodes: Mutex::new(LruCache::new(room(NODE_CACHE_BYTES, block_size.min(MAX_NODE_LEN)))),
+            nodes: Mutex::new(LruCache::new(room(NODE_CACHE_BYTES, node_len))),
             packs: Mutex::new(LruCache::new(room(PACK_CACHE_BYTES, block_size))),
             known_root: Mutex::default(),
         }
-    }
-
-    pub fn node_len(&self) -> usize {
-        self.block_size.min(MAX_NODE_LEN)
     }
 
     /// How many blocks go into one call.

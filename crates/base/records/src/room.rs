@@ -33,6 +33,11 @@ impl Limits {
         }
     }
 
+    /// Whether a record costs its bytes, and not a whole block.
+    pub fn counts_bytes(&self) -> bool {
+        self.granule == 1
+    }
+
     /// Refuses a value that is longer than a block.
     pub fn check_len(&self, value: &[u8]) -> Result<()> {
         if value.len() > self.block_size as usize {

@@ -1,5 +1,6 @@
 //! From a record's id to its pieces. It is derived from the slots' tables.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -79,19 +80,28 @@ impl Index {
         })
     }
 
+    /// Each record's pieces up to `through`, newest first. A look-up for each piece would be
+    /// quadratic, since the root has a version for every epoch of a round.
+    fn by_record(&self, through: Position) -> Vec<&Piece> {
+        let mut pieces = Vec::from_iter(self.pieces().filter(|piece| piece.version <= through));
+        pieces.sort_unstable_by_key(|piece| (prefix(piece.id), piece.id, Reverse(piece.version)));
+        pieces
+    }
+
     /// One piece of the newest version, up to `through`, of each record.
     pub fn newest_of_all(&self, through: Position) -> impl Iterator<Item = &Piece> {
-        self.pieces().filter(move |piece| {
-            self.newest(piece.id, through).is_some_and(|it| std::ptr::eq(it, *piece))
-        })
+        let mut pieces = self.by_record(through);
+        pieces.dedup_by_key(|piece| piece.id);
+        pieces.into_iter()
     }
 
     /// The room taken by pieces that nothing up to `through` has replaced.
     pub fn live(&self, through: Position) -> u64 {
-        let is_live = |piece: &&Piece| {
-            self.newest(piece.id, through).is_none_or(|it| it.version <= piece.version)
-        };
-        self.pieces().filter(is_live).map(|piece| u64::from(piece.cost())).sum()
+        let pieces = self.by_record(through);
+        let newest = (pieces.chunk_by(|one, other| one.id == other.id))
+            .flat_map(|record| record.iter().take_while(|it| it.version == record[0].version));
+        let later = self.pieces().filter(|piece| piece.version > through);
+        newest.copied().chain(later).map(|piece| u64::from(piece.cost())).sum()
     }
 
     /// How far from its start a version is stored without a gap, in one replica or in any.

@@ -115,21 +115,22 @@ pub fn plan(
     let planner = Planner { context, known, state, backlog: &backlog, floor };
 
     let is_under_way = state.cut > known.journal.start();
-    let widest =
-        backlog.widest_cut(state.cut.max(known.journal.start() + 1).min(backlog.end()), budget);
     if is_under_way && length == Length::OneEpoch {
-        // A cut that kept growing would never be reached. So it grows only if that is free.
-        let epoch_room =
-            u64::from(context.settings.drip_rate) * u64::from(context.settings.slot_room());
-        if backlog.remaining(widest) <= epoch_room {
-            let batch = planner.fill(widest, length)?;
-            if batch.next.journal_start() == widest {
+        // A cut that kept growing would never be reached. So it grows only as far as this epoch
+        // still finishes it. Cut ends and second copies waste some room, hence several tries.
+        let owed = backlog.remaining(state.cut);
+        let spare = planner.room_in_next_epoch()?.min(budget).saturating_sub(owed);
+        for eighths in [8, 7, 4].into_iter().filter(|_| spare > 0) {
+            let cut = backlog.widest_cut(state.cut, owed + spare * eighths / 8);
+            let batch = planner.fill(cut, length)?;
+            if batch.next.journal_start() == cut {
                 return Ok(batch);
             }
         }
-        return planner.fill(backlog.widest_cut(state.cut, backlog.remaining(state.cut)), length);
+        return planner.fill(backlog.widest_cut(state.cut, owed), length);
     }
-    planner.fill(widest, length)
+    let least = state.cut.max(known.journal.start() + 1).min(backlog.end());
+    planner.fill(backlog.widest_cut(least, budget), length)
 }
 
 struct Planner<'a> {
@@ -142,6 +143,17 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
+    fn room_in_next_epoch(&self) -> Result<u64> {
+        let Anchor { charter, epoch, .. } = &self.state.committed;
+        let slots = self.context.schedule(charter).slots_of(epoch + 1).into_iter();
+        slots.map(|slot| Ok(u64::from(self.room_in(&self.keep_live_pieces(slot)?)))).sum()
+    }
+
+    fn room_in(&self, draft: &Draft) -> u32 {
+        self.context.settings.slot_room()
+            - draft.pieces.iter().map(|(it, _)| it.cost()).sum::<u32>()
+    }
+
     fn fill(&self, cut: Position, length: Length) -> Result<Batch> {
         let Anchor { charter, epoch: last_epoch, mark } = &self.state.committed;
         let schedule = self.context.schedule(charter);
@@ -222,8 +234,7 @@ impl Planner<'_> {
 
     /// Fills a slot from the queues, and returns the room that this took.
     fn add_work(&self, draft: &mut Draft, queues: &mut [VecDeque<Work>; 3]) -> u64 {
-        let free = self.context.settings.slot_room()
-            - draft.pieces.iter().map(|(it, _)| it.cost()).sum::<u32>();
+        let free = self.room_in(draft);
         let mut twins = Twins::default();
         let unpublished =
             draft.pieces.iter().filter(|(piece, _)| piece.version > self.known.position());

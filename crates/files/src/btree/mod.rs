@@ -191,7 +191,7 @@ impl Edit<'_> {
                 false
             }
         };
-        Ok((node.size() > self.shelf.node_len()).then(|| {
+        Ok((node.size() > self.shelf.node_len).then(|| {
             *self.dirty_nodes += 1;
             let (least, right) = node.split(grew_at_end);
             (least, Child::Dirty(Arc::new(right)))
@@ -213,11 +213,11 @@ impl Edit<'_> {
         if child.is_empty() {
             children.remove(number);
             *self.dirty_nodes = self.dirty_nodes.saturating_sub(1);
-        } else if child.size() < self.shelf.node_len() / 4 && children.len() > 1 {
+        } else if child.size() < self.shelf.node_len / 4 && children.len() > 1 {
             let left = number.saturating_sub(1);
             let load = |number: usize| children[number].1.load(self.shelf);
             let (Ok(mut joined), Ok(right)) = (load(left), load(left + 1)) else { return };
-            if joined.size() + right.size() <= self.shelf.node_len() * 3 / 4 {
+            if joined.size() + right.size() <= self.shelf.node_len * 3 / 4 {
                 Arc::make_mut(&mut joined).join(children.remove(left + 1).0, &right);
                 children[left].1 = Child::Dirty(joined);
             }

@@ -134,7 +134,7 @@ impl Draft {
     pub fn room(&self) -> Room {
         let limits = self.pen.limits;
         let nodes =
-            self.view.tree.dirty_nodes() as u64 * limits.cost(self.view.shelf.node_len(), true);
+            self.view.tree.dirty_nodes() as u64 * limits.cost(self.view.shelf.node_len, true);
         let packed = self.open_pack.as_ref().map_or(0, |(_, pack)| pack.len() as u64);
         let for_data = self.pen.room_for_data().saturating_sub(nodes + packed);
         Room { limits, uncommitted: self.written_bytes() + nodes + packed, for_data }

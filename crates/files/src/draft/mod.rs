@@ -105,7 +105,7 @@ impl Draft {
     }
 
     pub(crate) fn set_raw(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        if self.view.tree.dirty_nodes() * self.view.shelf.node_len() > MAX_DIRTY_BYTES {
+        if self.view.tree.dirty_nodes() * self.view.shelf.node_len > MAX_DIRTY_BYTES {
             self.store_nodes()?;
         }
         self.view.tree.set(&self.view.shelf, key, value)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use caligo_report::Result;
 
 use super::{Draft, Intent};
-use crate::item::{Extent, Pack};
+use crate::item::{BYTES_PER_NAME, Extent, Pack};
 use crate::key::Key;
 use crate::ledger::Totals;
 use crate::shelf::{Counter, decode};
@@ -17,7 +17,7 @@ impl Draft {
     pub(super) fn repack(&mut self) -> Result<()> {
         let packs = self.choose_packs()?;
         let mut members = self.find_members(&packs)?;
-        let node_cost = self.pen.limits.cost(self.view.shelf.node_len(), true);
+        let node_cost = self.pen.limits.cost(self.view.shelf.node_len, true);
         for (counter, pack) in packs {
             let nodes = self.view.tree.dirty_nodes() as u64 * node_cost;
             if nodes + u64::from(pack.live) + self.view.block_size() > self.pen.room_for_data() {
@@ -43,6 +43,17 @@ impl Draft {
         (totals.used() / 5).max(2 * self.view.block_size()).min(self.pen.limits.headroom / 4)
     }
 
+    /// Under a drip, what is moved holds up the user's next changes, and reading the tree is cheap.
+    fn slack_worth_a_scan(&self, totals: Totals) -> u64 {
+        let tolerated = self.tolerated_slack(totals);
+        let least = 2 * totals.inodes * BYTES_PER_NAME;
+        if self.pen.limits.counts_bytes() {
+            least.clamp(tolerated / 16, tolerated / 2)
+        } else {
+            tolerated / 2
+        }
+    }
+
     /// The emptiest packs, if there is enough slack to pay for reading the whole tree.
     fn choose_packs(&self) -> Result<Vec<(Counter, Pack)>> {
         let ledger = self.files.known_root()?.ledger;
@@ -56,8 +67,9 @@ impl Draft {
             pack.slack() > 0 && !newest.as_ref().is_some_and(|it| it.holds(*counter))
         });
         packs.sort_by_key(|(_, pack)| (u64::from(pack.live) << 32) / u64::from(pack.len));
+        let goal = tolerated - self.slack_worth_a_scan(ledger.totals);
         let needed = packs.iter().take_while(|(_, pack)| {
-            let is_needed = slack > tolerated / 2;
+            let is_needed = slack > goal;
             slack = slack.saturating_sub(pack.slack());
             is_needed
         });

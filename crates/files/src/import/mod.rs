@@ -15,7 +15,7 @@ use caligo_report::{Error, ErrorKind, Result, Stage, fail, size};
 
 use crate::draft::{Conflict, Writers};
 use crate::files::Files;
-use crate::item::ROOT;
+use crate::item::{BYTES_PER_NAME, ROOT};
 use crate::path::VaultPath;
 use crate::shelf::encode;
 use crate::view::View;
@@ -25,8 +25,6 @@ use mirror::{Mirror, Target};
 use source::{Source, Start};
 use store::Storing;
 
-/// About what a name, its inode and a short extent take in the tree, once.
-const BYTES_PER_NAME: usize = 150;
 /// Lets an empty vault take a file of exactly its capacity.
 const ALLOWANCE: u64 = 4096;
 
@@ -124,8 +122,7 @@ impl Files {
             return Ok(0);
         }
         let with_data = used.saturating_add_signed(plan.growth);
-        let with_names =
-            with_data + plan.added * BYTES_PER_NAME as u64 * u64::from(limits.vital_copies);
+        let with_names = with_data + plan.added * BYTES_PER_NAME * u64::from(limits.vital_copies);
         let lacks_for_data =
             if plan.growth > 0 { with_data.saturating_sub(limits.capacity + ALLOWANCE) } else { 0 };
         Ok(lacks_for_data.max(with_names.saturating_sub(limits.capacity + limits.headroom / 4)))
