@@ -1,9 +1,9 @@
 //! All files and snapshots, from one vault into another.
 
 use caligo_files::{Files, Imported, ROOT, SnapshotInfo, View};
-use caligo_report::{Error, Result, fail, size};
+use caligo_report::{Error, Result, fail, is_damage, size};
 
-use super::session::Writer;
+use super::writer::Writer;
 use super::{PutReport, Vault};
 use crate::header::Mode;
 
@@ -68,13 +68,14 @@ impl Vault {
 }
 
 fn copy(source: &Files, snapshots: &[SnapshotInfo], writer: &Writer) -> Result<Imported> {
-    let mirror =
-        |view: View| writer.files.mirror(writer.seat(), &view).map_err(|error| view.explain(error));
+    let mirror = |view: View, is_snapshot| {
+        writer.files.mirror(writer.seat(), &view, is_snapshot).map_err(|error| view.explain(error))
+    };
     let mut bytes = 0;
     for SnapshotInfo { name, created, has_losses } in snapshots {
-        let copied = mirror(source.snapshot(name)?)?;
+        let copied = mirror(source.snapshot(name)?, true)?;
         // A snapshot that is recorded is never looked at again, so it must be all that it can be.
-        if let Some(problem) = copied.problems.first().filter(|_| !has_losses) {
+        if let Some(problem) = copied.problems.iter().find(|it| !(*has_losses && is_damage(it))) {
             let advice =
                 "the copy is unfinished; repair this vault, and run it again with `--force`";
             return Err(Error::new(
@@ -85,6 +86,6 @@ fn copy(source: &Files, snapshots: &[SnapshotInfo], writer: &Writer) -> Result<I
         writer.files.begin(writer.seat())?.add_snapshot(name, *created)?;
         bytes += copied.bytes;
     }
-    let present = mirror(source.view()?)?;
+    let present = mirror(source.view()?, false)?;
     Ok(Imported { bytes: bytes + present.bytes, ..present })
 }

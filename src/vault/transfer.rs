@@ -9,7 +9,7 @@ use caligo_report::{Context, Error, ErrorKind, Result, fail, show_path, size};
 use caligo_sync::BURST_BYTES;
 
 use super::browse::view_of;
-use super::session::{Route, Writer};
+use super::writer::{Route, Writer};
 use super::{Committed, Vault, vault_path};
 
 /// How [`Vault::put`] stores files.
@@ -123,6 +123,7 @@ impl Vault {
         let sources: Vec<_> = sources.iter().map(|source| source.as_ref().to_owned()).collect();
         let own = self.home.folders().into_iter().chain(self.local_folder());
         let import = Import {
+            drops_unreadable: false,
             to: vault_path(&options.to)?,
             excludes: options.excludes.clone(),
             delete: options.delete,

@@ -213,6 +213,7 @@ fn excludes_match_however_a_path_is_spelled_and_are_never_deleted() {
     for name in ["q/a/build/x", "q/a/sub/kept.raw", "q/a/sub/gone"] {
         device.write(name, "text");
     }
+    std::os::unix::fs::symlink("q", device.path("link")).unwrap();
     let whole = device.path("q/a/build").canonicalize().unwrap();
     for pattern in [
         "build",
@@ -222,6 +223,8 @@ fn excludes_match_however_a_path_is_spelled_and_are_never_deleted() {
         "/a/build",
         "q/a/build",
         "./q/a/build",
+        "q/../q/a/build",
+        "link/a/bu*",
         whole.to_str().unwrap(),
     ] {
         let listed = device.ok(&format!("put q/a --dry-run --exclude {pattern}"));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use caligo_host::map_in_parallel;
-use caligo_report::{Error, ErrorKind, Result, fail};
+use caligo_report::{Error, ErrorKind, Result, fail, is_damage};
 
 use crate::btree::Top;
 use crate::draft::owned_record;
@@ -16,8 +16,8 @@ use crate::shelf::{Counter, Counters, decode};
 /// How many batches of extents are gathered before they are verified.
 const BATCHES_AT_ONCE: usize = 16;
 
-#[derive(Default)]
 pub struct Census {
+    pub sift: Sift,
     pub reachable: Counters,
     pub totals: Totals,
     /// Whether a node of the present tree cannot be read.
@@ -30,12 +30,17 @@ pub struct Census {
     pub bad_extents: BTreeMap<(Counter, Option<u32>), Error>,
 }
 
-/// Passes on an error unless it says that stored data cannot be had.
+/// Returns an error that counts as a finding, and passes on one that must end the work.
+pub type Sift = fn(Error) -> Result<Error>;
+
+/// For work that frees what it cannot read. An outage must not be taken for a loss.
 pub fn as_damage(error: Error) -> Result<Error> {
-    match error.kind() {
-        ErrorKind::Damaged | ErrorKind::RolledBack | ErrorKind::NotNow => Ok(error),
-        _ => Err(error),
-    }
+    if is_damage(&error) { Ok(error) } else { Err(error) }
+}
+
+/// For a check, which also names what has not arrived.
+pub fn as_unreadable(error: Error) -> Result<Error> {
+    if error.kind() == ErrorKind::NotNow { Ok(error) } else { as_damage(error) }
 }
 
 impl Census {
@@ -44,8 +49,18 @@ impl Census {
         tree: Option<Top>,
         snapshots: &[Snapshot],
         verify: bool,
+        sift: Sift,
     ) -> Result<Self> {
-        let mut census = Self::default();
+        let (reachable, totals, bad_extents) = Default::default();
+        let mut census = Self {
+            sift,
+            reachable,
+            totals,
+            tree_has_gaps: false,
+            has_damage: false,
+            packs_disagree: false,
+            bad_extents,
+        };
         let mut unverified = verify.then(Vec::new);
         census.totals.stored =
             census.visit(files, tree, Some(snapshots.last()), &mut unverified)?;
@@ -77,7 +92,7 @@ impl Census {
             let node = match shelf.fetch_node(&link) {
                 Ok(node) => node,
                 Err(error) => {
-                    self.has_damage = as_damage(error).map(|_| true)?;
+                    self.has_damage = (self.sift)(error).map(|_| true)?;
                     continue;
                 }
             };
@@ -126,7 +141,7 @@ impl Census {
     }
 
     fn verify(&mut self, files: &Files, extents: &[Extent]) -> Result<()> {
-        let batches: Vec<_> = extents.chunks(files.shelf.batch_len()).collect();
+        let (batches, sift) = (Vec::from_iter(extents.chunks(files.shelf.batch_len())), self.sift);
         let failures = map_in_parallel(files.host.threads, &batches, |batch| {
             if files.host.progress.should_stop() {
                 fail!(Interrupted, "the check was stopped");
@@ -136,7 +151,7 @@ impl Census {
             let failures =
                 suspects.iter().filter_map(|it| Some((it, files.shelf.read(&[*it]).err()?)));
             failures
-                .map(|(it, error)| Ok(((it.counter, it.offset_in_pack), as_damage(error)?)))
+                .map(|(it, error)| Ok(((it.counter, it.offset_in_pack), sift(error)?)))
                 .collect::<Result<Vec<_>>>()
         })?;
         self.bad_extents.extend(failures.into_iter().flatten());

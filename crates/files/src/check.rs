@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use caligo_report::{Error, Result, Stage, error};
 
-use crate::census::{Census, as_damage};
+use crate::census::{Census, Sift, as_unreadable};
 use crate::files::Files;
 use crate::item::{Ino, Inode, Kind, ROOT};
 use crate::ledger::Snapshot;
@@ -35,6 +35,13 @@ pub struct TreeReport {
     pub inodes: u64,
 }
 
+impl TreeReport {
+    /// Whether it found nothing.
+    pub fn is_clean(&self) -> bool {
+        self.damage.is_empty() && self.problems.is_empty()
+    }
+}
+
 pub struct Inspection {
     pub report: TreeReport,
     pub census: Census,
@@ -48,8 +55,8 @@ impl Files {
     /// Reads and verifies everything, and changes nothing.
     pub fn check(&self) -> Result<TreeReport> {
         let root = self.root()?;
-        let report = self.inspect(&root)?.report;
-        if !report.damage.is_empty() || !report.problems.is_empty() {
+        let report = self.inspect(&root, as_unreadable)?.report;
+        if !report.is_clean() {
             let verdict = self.view_of(&root).explain(malformed());
             if verdict != malformed() {
                 return Err(verdict);
@@ -58,11 +65,11 @@ impl Files {
         Ok(report)
     }
 
-    pub(crate) fn inspect(&self, root: &Root) -> Result<Inspection> {
+    pub(crate) fn inspect(&self, root: &Root, sift: Sift) -> Result<Inspection> {
         self.shelf.forget_cached();
         let (view, mut report) = (self.view_of(root), TreeReport::default());
         let mut lost_list = |what: &str, error| {
-            as_damage(error).map(|cause| {
+            sift(error).map(|cause| {
                 report
                     .problems
                     .push(Error::new(cause.kind(), format!("{what} cannot be read: {cause}")))
@@ -77,7 +84,7 @@ impl Files {
             Err(error) => lost_list("the list of snapshots", error).map(|()| Vec::new())?,
         };
         self.host.progress.begin(Stage::Checking, Some(root.ledger.totals.used()));
-        let census = Census::take(self, root.ledger.tree, &snapshots, true)?;
+        let census = Census::take(self, root.ledger.tree, &snapshots, true, sift)?;
         report.inodes = census.totals.inodes.saturating_sub(1);
 
         let (damage, is_consistent) = view.find_damage(&census, None)?;
@@ -91,7 +98,7 @@ impl Files {
             }
         }
         let needs_rebuilding = census.tree_has_gaps || census.packs_disagree || !is_consistent;
-        if report.damage.is_empty() && report.problems.is_empty() {
+        if report.is_clean() {
             if needs_rebuilding {
                 report.problems.push(error!(
                     Damaged,
@@ -126,7 +133,7 @@ impl View {
     fn find_damage(&self, census: &Census, snapshot: Option<&str>) -> Result<(Vec<Damage>, bool)> {
         let mut damage: Vec<Damage> = Vec::new();
         let mut note = |path: &VaultPath, error| {
-            let error = as_damage(error)?;
+            let error = (census.sift)(error)?;
             if damage.last().is_none_or(|last| last.path != *path) {
                 damage.push(Damage {
                     snapshot: snapshot.map(String::from),

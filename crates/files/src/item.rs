@@ -86,6 +86,21 @@ pub struct Attributes {
 }
 
 impl Attributes {
+    /// Takes over each field in which `new` differs from `old`.
+    pub(crate) fn apply_changes(&mut self, old: Self, new: Self) {
+        fn apply<T: PartialEq>(field: &mut T, old: T, new: T) {
+            if old != new {
+                *field = new;
+            }
+        }
+        apply(&mut self.mode, old.mode, new.mode);
+        apply(&mut self.uid, old.uid, new.uid);
+        apply(&mut self.gid, old.gid, new.gid);
+        apply(&mut self.modified, old.modified, new.modified);
+        apply(&mut self.accessed, old.accessed, new.accessed);
+        apply(&mut self.changed, old.changed, new.changed);
+    }
+
     /// With all three times at `time`.
     pub fn new(mode: u16, uid: u32, gid: u32, time: Time) -> Self {
         Self { mode, uid, gid, modified: time, accessed: time, changed: time }

@@ -33,7 +33,7 @@ impl Files {
     pub fn repair(&self, writers: Arc<dyn Writers>) -> Result<TreeReport> {
         let mut draft = self.begin(writers)?;
         let Inspection { report, census, snapshots, needs_rebuilding } =
-            self.inspect(&self.root()?)?;
+            self.inspect(&self.root()?, as_damage)?;
         let old = draft.view.clone();
         if needs_rebuilding {
             draft.view = old.with_tree(None);
@@ -72,9 +72,11 @@ impl Rebuild<'_> {
             Key::Inode(ino) => Ok(Some((ino, decode::<Inode>(value)?))),
             _ => Ok(None),
         };
-        let inodes = self.old.tree.scan(&self.old.shelf, &[], &[], read).flatten().flatten();
-        let orphans: BTreeMap<Ino, Inode> =
-            inodes.filter(|(ino, _)| !self.copied.contains(ino)).collect();
+        let mut orphans = BTreeMap::new();
+        for entry in self.old.tree.scan(&self.old.shelf, &[], &[], read) {
+            let inode = unless_damaged(entry)?.flatten();
+            orphans.extend(inode.filter(|(ino, _)| !self.copied.contains(ino)));
+        }
         // Those whose folder is an orphan too may still be reached through it.
         let (tops, others): (Vec<_>, Vec<_>) =
             orphans.iter().partition(|(_, it)| !orphans.contains_key(&it.parent));

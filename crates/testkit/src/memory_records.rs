@@ -19,6 +19,7 @@ struct State {
     writes: u64,
     bytes_written: u64,
     calls_left: Option<u64>,
+    gets_until_outage: Option<u64>,
 }
 
 struct Stored {
@@ -65,6 +66,11 @@ impl MemoryRecords {
         self.state.lock().bytes_written
     }
 
+    /// Has one `get` fail after this many more, as in an outage. Returns whether the last such has.
+    pub fn interrupt_get_after(&self, gets: Option<u64>) -> bool {
+        std::mem::replace(&mut self.state.lock().gets_until_outage, gets).is_none()
+    }
+
     /// Fails every change after this many more, or none.
     pub fn fail_after(&self, calls: Option<u64>) {
         self.state.lock().calls_left = calls;
@@ -103,6 +109,15 @@ impl State {
         Ok(())
     }
 
+    fn count_get(&mut self) -> Result<()> {
+        let gets = self.gets_until_outage;
+        self.gets_until_outage = gets.and_then(|it| it.checked_sub(1));
+        if gets == Some(0) {
+            fail!(NotNow, "the storage does not answer");
+        }
+        Ok(())
+    }
+
     fn remove(&mut self, id: &RecordId) {
         self.used -= self.records.remove(id).map_or(0, |old| old.cost);
     }
@@ -110,6 +125,7 @@ impl State {
 
 impl Records for MemoryRecords {
     fn get(&self, ids: &[RecordId]) -> Result<Vec<Option<Record>>> {
+        self.state.lock().count_get()?;
         let state = self.state.lock();
         let get = |id| match state.records.get(id) {
             Some(stored) if stored.damaged => fail!(Damaged, "a record is damaged"),

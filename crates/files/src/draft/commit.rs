@@ -5,11 +5,11 @@ use caligo_report::{Result, escape, fail, size};
 use super::pen::without;
 use super::settle::{Delta, recount_slack, settle_packs};
 use super::{Conflict, Draft};
-use crate::census::Census;
+use crate::census::{Census, as_damage};
 use crate::files::no_such_snapshot;
 use crate::ledger::{Garbage, Ledger, Listed, Snapshot};
 use crate::root::{FIRST_COUNTER, Root};
-use crate::shelf::Counters;
+use crate::shelf::{Counters, lost};
 
 const MAX_SNAPSHOT_NAME_LEN: usize = 255;
 
@@ -227,7 +227,11 @@ impl Draft {
     fn recount(&mut self, root: &Root, snapshots: &[Snapshot], books: &mut Books) -> Result<()> {
         books.ledger.tree = self.store_nodes()?;
         books.snapshots.items = snapshots.to_vec();
-        let census = Census::take(&self.files, books.ledger.tree, snapshots, false)?;
+        let census = Census::take(&self.files, books.ledger.tree, snapshots, false, as_damage)?;
+        if census.tree_has_gaps {
+            // What lies below a lost node would be freed while the tree still leads to it.
+            return Err(lost());
+        }
         books.ledger.totals = census.totals;
         let handed_out = Counters::from_iter(Some(FIRST_COUNTER..root.next_counter));
         let spent = &without(&handed_out, &root.reserved()) | &self.pen.written;
@@ -235,7 +239,7 @@ impl Draft {
         Ok(())
     }
 
-    /// File data is admitted before it is written. This stops names and snapshots from going on for ever.
+    /// Unlike file data, names and snapshots are not admitted before they are written.
     fn check_capacity(&self, old: &Ledger, new: &Ledger) -> Result<()> {
         let (limits, used) = (self.pen.limits, new.totals.used());
         if used > limits.capacity + limits.headroom / 4 && used > old.totals.used() {

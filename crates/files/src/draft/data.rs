@@ -18,8 +18,8 @@ pub fn check_file_size(len: u64) -> Result<()> {
 
 /// Zeros at the end of a block are not stored, so a block of them is a hole.
 pub fn trim_zeros(bytes: &mut Vec<u8>) {
-    let zero_pages = bytes.rchunks_exact(64).take_while(|chunk| *chunk == [0; 64]).count();
-    bytes.truncate(bytes.len() - zero_pages * 64);
+    let zero_chunks = bytes.rchunks_exact(64).take_while(|chunk| *chunk == [0; 64]).count();
+    bytes.truncate(bytes.len() - zero_chunks * 64);
     bytes.truncate(bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1));
 }
 

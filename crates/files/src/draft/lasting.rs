@@ -57,7 +57,7 @@ impl Files {
     /// Dropping the draft keeps its mark. Only [`Draft::close`] ends it.
     pub fn begin_lasting(&self, writers: Arc<dyn Writers>, mark: Option<Digest>) -> Result<Draft> {
         let (mut draft, _) = self.resume(writers, mark)?;
-        (draft.is_suspended, draft.pen.mark) = (true, mark);
+        (draft.keeps_reservation, draft.pen.mark) = (true, mark);
         Ok(draft)
     }
 }
@@ -158,7 +158,7 @@ impl Draft {
 
     /// Like [`close`](Self::close), but its view stays, for as long as nobody frees that tree.
     pub fn let_go(&mut self) -> Result<()> {
-        self.is_suspended = true;
+        self.keeps_reservation = true;
         self.pen.release()
     }
 

@@ -155,9 +155,7 @@ impl Merge<'_> {
         if theirs.is_some() {
             self.draft.update(ino, |inode| {
                 let modified = inode.attributes.modified;
-                if mine.attributes != base.attributes {
-                    inode.attributes = mine.attributes;
-                }
+                inode.attributes.apply_changes(base.attributes, mine.attributes);
                 if they_edited {
                     inode.attributes.modified = modified;
                 } else if mine.kind == Kind::Dir {

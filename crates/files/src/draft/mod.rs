@@ -46,7 +46,7 @@ pub struct Draft {
     open_pack: Option<(Counter, Vec<u8>)>,
     conflicts: Vec<Conflict>,
     /// Whether dropping it leaves its checkpoint for a later run.
-    is_suspended: bool,
+    keeps_reservation: bool,
 }
 
 impl Files {
@@ -73,7 +73,7 @@ impl Files {
             pen,
             open_pack: None,
             conflicts: Vec::new(),
-            is_suspended: false,
+            keeps_reservation: false,
         };
         match draft.pen.sweep(&root) {
             // A lost list of garbage must not keep a repair from starting.
@@ -138,7 +138,7 @@ impl Draft {
 
     /// Ends the draft, and leaves its last checkpoint for the same job to resume from.
     pub(crate) fn suspend(mut self) {
-        self.is_suspended = true;
+        self.keeps_reservation = true;
     }
 
     /// Commits, takes back the room of packs that have grown empty, and ends the draft.
@@ -152,7 +152,7 @@ impl Draft {
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        if !self.is_suspended {
+        if !self.keeps_reservation {
             // If this fails, the next writer clears up.
             let _ = self.pen.release();
         }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use caligo_report::{Result, error};
 use globset::{Glob, GlobSet};
@@ -11,12 +12,29 @@ pub struct Filter {
     /// Those that start with `/`. Only they see the folders above a source.
     anchored: GlobSet,
     /// Where the present source is on this device, and whether paths start with its own name.
-    start: (String, bool),
+    start: (Vec<u8>, bool),
 }
 
 fn glob_set(patterns: Vec<String>) -> Result<GlobSet> {
     let globs: Result<Vec<_>, _> = patterns.iter().map(|it| Glob::new(it)).collect();
     globs.and_then(GlobSet::new).map_err(|cause| error!(Invalid, "{cause}"))
+}
+
+/// A path as the shell would have completed it, from the top and without `..` or symlinks in its
+/// folders, since that is how a source is known.
+fn resolve(pattern: &str) -> Option<String> {
+    let plain = pattern.split(['*', '?', '[', '{', '\\']).next()?;
+    let (folder, rest) = pattern.split_at(plain.rfind('/').map_or(0, |slash| slash + 1));
+    let folder =
+        Path::new(".").join(folder).canonicalize().ok().filter(|_| pattern.contains('/'))?;
+    // A glob is text, so any byte stands for one that is not.
+    let parts = (folder.as_os_str().as_bytes().utf8_chunks())
+        .map(|it| escape(it.valid()) + &"?".repeat(it.invalid().len()));
+    Some(format!("{}/{rest}", String::from_iter(parts).trim_end_matches('/')))
+}
+
+fn escape(text: &str) -> String {
+    globset::escape(text).replace('\\', "\\\\")
 }
 
 impl Filter {
@@ -25,12 +43,8 @@ impl Filter {
             patterns.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/').to_owned());
         let (mut anchored, relative): (Vec<_>, Vec<_>) =
             trimmed.partition(|it| it.starts_with('/'));
-        // A path as the shell would have completed it.
-        if let Ok(here) = std::env::current_dir() {
-            let here = globset::escape(here.to_string_lossy().trim_end_matches('/'));
-            let paths = relative.iter().filter(|it| it.contains('/') && !it.starts_with('*'));
-            anchored.extend(paths.map(|path| format!("{here}/{path}")));
-        }
+        let paths = anchored.iter().chain(&relative).filter(|it| !it.starts_with('*'));
+        anchored.extend(Vec::from_iter(paths.filter_map(|it| resolve(it))));
         Ok(Self {
             relative: glob_set(relative)?,
             anchored: glob_set(anchored)?,
@@ -38,7 +52,7 @@ impl Filter {
         })
     }
 
-    pub fn start_at(&mut self, local_path: String, is_named: bool) {
+    pub fn start_at(&mut self, local_path: Vec<u8>, is_named: bool) {
         self.start = (local_path, is_named);
     }
 
@@ -56,7 +70,7 @@ impl Filter {
         };
         let inside = rooted(&names[usize::from(self.start.1)..]);
         names.last().is_some_and(|name| matches(&self.relative, name))
-            || matches(&self.anchored, &[self.start.0.as_bytes(), &inside].concat())
+            || matches(&self.anchored, &[&self.start.0[..], &inside].concat())
             || [rooted(names), inside].iter().any(|path| {
                 matches(&self.anchored, path)
                     || matches(&self.relative, path.get(1..).unwrap_or_default())

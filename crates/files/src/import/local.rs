@@ -196,6 +196,10 @@ impl Source for LocalFiles {
         Ok(Box::new(LocalBlocks { file, item: *item, block_size, next: Some(0) }))
     }
 
+    fn local_path(&self, dir: &LocalDir, name: &[u8]) -> Vec<u8> {
+        dir.path.join(OsStr::from_bytes(name)).into_os_string().into_vec()
+    }
+
     fn show(&self, dir: &LocalDir, name: &[u8]) -> String {
         show_path(&dir.path.join(OsStr::from_bytes(name)))
     }

@@ -91,7 +91,7 @@ impl<'a, S: Source> Mirror<'a, S> {
             (None, Target::Plan { .. }) => None,
         };
         for Start { dir, name, stored_as } in starts {
-            self.filter.start_at(self.source.show(dir, name), stored_as.is_some());
+            self.filter.start_at(self.source.local_path(dir, name), stored_as.is_some());
             match stored_as {
                 Some(stored_as) => match self.check_start(dir, name, folder, stored_as) {
                     Ok(()) => self.visit(dir, name, folder, stored_as)?,
@@ -154,7 +154,7 @@ impl<'a, S: Source> Mirror<'a, S> {
         stored_as: &[u8],
     ) -> Result<()> {
         match &mut self.target {
-            Target::Store(storing) => storing.pause(None)?,
+            Target::Store(storing) => storing.checkpoint_if_due(None)?,
             _ if self.files.host.progress.should_stop() => {
                 fail!(Interrupted, "stopped; nothing was changed")
             }
@@ -166,7 +166,7 @@ impl<'a, S: Source> Mirror<'a, S> {
         self.path.truncate(self.path.names().len() - 1);
         if let (Err(Failure::Source(_)), Target::Store(storing), Some(folder)) =
             (&outcome, &mut self.target, folder)
-            && S::IS_COPIED_EXACTLY
+            && self.import.drops_unreadable
             && storing.draft.view().lookup(folder, stored_as)?.is_some()
         {
             storing.draft.remove_tree(folder, stored_as)?;

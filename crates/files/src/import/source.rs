@@ -20,8 +20,6 @@ pub type Blocks<'a> = Box<dyn Iterator<Item = Result<(u64, Vec<u8>)>> + 'a>;
 /// An error from a source costs only the file that it is about.
 pub trait Source {
     type Dir;
-    /// Whether an older version must go when its replacement cannot be read.
-    const IS_COPIED_EXACTLY: bool = false;
 
     /// A folder's names, sorted.
     fn names(&self, dir: &Self::Dir) -> Result<Vec<Vec<u8>>>;
@@ -37,6 +35,10 @@ pub trait Source {
         item: &Item,
         block_size: u64,
     ) -> Result<Blocks<'_>>;
+    /// Its path on this device, if it has one.
+    fn local_path(&self, _dir: &Self::Dir, _name: &[u8]) -> Vec<u8> {
+        Vec::new()
+    }
     /// How messages name a file.
     fn show(&self, dir: &Self::Dir, name: &[u8]) -> String;
 }

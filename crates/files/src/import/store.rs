@@ -89,7 +89,7 @@ impl Storing {
     }
 
     /// A safe point, inside the file `current` or between two.
-    pub fn pause(&mut self, current: Option<&Unfinished>) -> Result<()> {
+    pub fn checkpoint_if_due(&mut self, current: Option<&Unfinished>) -> Result<()> {
         let should_stop = self.draft.files.host.progress.should_stop();
         if should_stop || self.draft.written_bytes() >= self.checkpointed + self.checkpoint_bytes {
             if current.is_some() {
@@ -207,7 +207,7 @@ impl Storing {
                 self.draft.clear_blocks(file.ino, next..block)?;
             }
             if block > 0 {
-                self.pause(Some(file))?;
+                self.checkpoint_if_due(Some(file))?;
             }
             self.draft.files.host.progress.advance(bytes.len() as u64);
             self.draft.write_block(file.ino, block, bytes)?;

@@ -44,7 +44,6 @@ impl View {
 
 impl Source for View {
     type Dir = (Ino, VaultPath);
-    const IS_COPIED_EXACTLY: bool = true;
 
     fn names(&self, (dir, _): &Self::Dir) -> Result<Vec<Vec<u8>>> {
         self.entries(*dir, b"").map(|entry| Ok(entry?.0)).collect()

@@ -57,7 +57,7 @@ fn a_lost_block_costs_only_its_files_and_get_restores_the_rest() {
 
 #[test]
 fn a_lost_node_costs_only_what_it_described() {
-    let mut rebuilt = 0;
+    let (mut rebuilt, mut emptied) = (0, 0);
     // The last is the root, which engines keep twice for this reason.
     for number in 0..stocked().records.ids(true).len() - 1 {
         let rig = stocked();
@@ -71,9 +71,26 @@ fn a_lost_node_costs_only_what_it_described() {
         // Only the top node is above all files.
         assert!(after.len() + 60 >= before.len() || after.is_empty(), "{} left", after.len());
         rebuilt += u32::from(after.len() < before.len() && !after.is_empty());
+        emptied += u32::from(after.is_empty());
         let report = rig.files.check().unwrap();
         assert_eq!((report.damage, report.problems), (vec![], vec![]));
         rig.assert_all_space_comes_back();
     }
-    assert!(rebuilt > 3);
+    assert!(rebuilt > 3 && emptied <= 1, "{rebuilt}, {emptied}");
+}
+
+#[test]
+fn a_repair_does_not_take_an_outage_for_a_loss() {
+    for gets in 0.. {
+        let rig = stocked();
+        let expected = rig.contents();
+        rig.records.interrupt_get_after(Some(gets));
+        let outcome = rig.files.repair(seat(0));
+        if !rig.records.interrupt_get_after(None) {
+            return assert!(gets > 20 && outcome.unwrap().is_clean());
+        }
+        assert!(outcome.map_or_else(|it| it.kind() == ErrorKind::NotNow, |it| it.is_clean()));
+        assert!(rig.files.check().unwrap().is_clean(), "{gets}");
+        assert!(rig.contents() == expected && rig.files.snapshots().unwrap().len() == 1, "{gets}");
+    }
 }

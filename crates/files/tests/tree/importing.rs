@@ -112,8 +112,32 @@ fn a_tree_is_mirrored_between_block_sizes() {
     small.change(|draft| write(draft, "d/sparse", &sparse).and_then(|_| write(draft, "empty", "")));
     let (large, back) = (Rig::on(MemoryRecords::new(20_000, 1 << 20)), Rig::new(1 << 20));
     back.change(|draft| write(draft, "replaced", "x"));
-    large.files.mirror(seat(0), &small.files.view().unwrap()).unwrap();
-    back.files.mirror(seat(0), &large.files.view().unwrap()).unwrap();
+    large.files.mirror(seat(0), &small.files.view().unwrap(), false).unwrap();
+    back.files.mirror(seat(0), &large.files.view().unwrap(), false).unwrap();
     assert!(contents(&back.files.view().unwrap()) == small.contents());
-    assert!(!back.files.mirror(seat(0), &large.files.view().unwrap()).unwrap().changes_anything());
+    assert!(
+        !back
+            .files
+            .mirror(seat(0), &large.files.view().unwrap(), false)
+            .unwrap()
+            .changes_anything()
+    );
+}
+
+#[test]
+fn a_copy_keeps_its_version_of_a_file_that_the_source_has_lost() {
+    let (source, backup) = (Rig::new(1 << 20), Rig::new(1 << 20));
+    let refresh = |drops_unreadable| {
+        backup.files.mirror(seat(0), &source.files.view().unwrap(), drops_unreadable).unwrap()
+    };
+    source.change(|draft| write(draft, "file", noise(1, 3 * BLOCK)));
+    refresh(false);
+    let sound = backup.contents();
+    source.change(|draft| write(draft, "file", noise(2, 3 * BLOCK)));
+    source.records.damage(*source.records.ids(false).last().unwrap());
+    assert_eq!(refresh(false).problems.len(), 1);
+    assert!(backup.contents() == sound);
+    // A snapshot must not show a version that it never had.
+    assert_eq!(refresh(true).problems.len(), 1);
+    assert!(backup.contents().is_empty());
 }

@@ -223,3 +223,18 @@ fn a_dismissed_writer_does_not_take_what_was_freed_for_damage() {
     rig.change(|draft| draft.remove(&path("x"), false));
     assert_eq!(sleeper.finish().unwrap_err().kind(), ErrorKind::NotNow);
 }
+
+#[test]
+fn a_change_of_mode_outlasts_another_writers_change_of_time() {
+    let rig = Rig::new(1 << 20);
+    rig.change(|draft| write(draft, "file", "old"));
+    let ino = rig.files.view().unwrap().resolve(&path("file")).unwrap().ino;
+    let (mut one, mut two) = (rig.begin(1), rig.begin(2));
+    one.update(ino, |it| it.attributes.mode = 0o400).unwrap();
+    write(&mut two, "file", "new").unwrap();
+    two.update(ino, |it| it.attributes.modified.seconds = 7).unwrap();
+    assert_eq!((one.finish().unwrap(), two.finish().unwrap()), (vec![], vec![]));
+    let merged = rig.files.view().unwrap().inode(ino).unwrap().attributes;
+    assert_eq!((merged.mode, merged.modified.seconds), (0o400, 7));
+    assert_eq!(rig.contents()["/file"], Some(b"new".into()));
+}
