@@ -3,7 +3,8 @@
 //! of Oblivious Storage".
 //!
 //! Run it with `cargo run --release --example key_transparency [USERS]`. It starts a cluster of its
-//! own, in memory and on loopback. Your application would make the same requests with `MGET`.
+//! own, in memory and on loopback. Your application would make the same requests with `MGET`: the
+//! `caligo_*` crates that start the cluster here promise no API.
 
 use std::error::Error;
 use std::net::TcpListener;

@@ -13,7 +13,7 @@ use crate::header::VaultId;
 
 #[derive(Clone)]
 pub struct Home {
-    /// The default vault and its key file. Nothing else here is the only copy of published data.
+    /// The default vault, key files and servers' identities: what cannot be made again.
     pub data: PathBuf,
     state: PathBuf,
     cache: PathBuf,

@@ -5,6 +5,9 @@
 //! a team shares, or on two servers that do not collude. Its [`Mode`] says which. To send files
 //! to other people, see [`share`].
 //!
+//! A call sends at once, which shows when it was made and roughly how much it moved. To hide
+//! that too, leave `caligo drip` running on the device, with `--pace` in any mode but sync.
+//!
 //! ```
 //! # fn main() -> caligo::Result<()> {
 //! # let scratch = tempfile::tempdir()?;

@@ -1,7 +1,7 @@
 //! What a vault across a network costs, as `init`, `status` and `grow` tell it.
 
 use caligo_remote::{Estimate, Settings};
-use caligo_report::size;
+use caligo_report::{about, size};
 use serde_json::{Value, json};
 
 const GIB: f64 = (1u64 << 30) as f64;
@@ -18,14 +18,6 @@ pub fn cluster_json(settings: caligo_cluster::Settings) -> Value {
         "shards": settings.shards,
         "request_bytes": settings.request_len(),
     })
-}
-
-/// To two figures.
-pub fn about(number: f64) -> String {
-    let unit = 10f64.powi((number.max(1.0).log10() as i32 - 1).max(0));
-    let digits = ((number / unit).round() * unit).to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
 }
 
 impl Costs {

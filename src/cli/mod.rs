@@ -15,8 +15,6 @@ use clap::Parser;
 
 use arguments::Global;
 use commands::Command;
-pub use costs::about;
-pub use output::span;
 use session::Session;
 
 /// Storage that hides which files you touch, when, and how large they are.
@@ -34,7 +32,8 @@ Start with `caligo put FOLDER`, which creates the default vault.
 
 Environment:
   CALIGO_PASSPHRASE      The passphrase or recovery key
-  CALIGO_NEW_PASSPHRASE  The passphrase that `key add`, `key change`, `move` and `share restore` set
+  CALIGO_NEW_PASSPHRASE  The passphrase that `key add`, `key change`, `move` or `share` sets
+  CALIGO_TO_PASSPHRASE   That of the vault which `copy` fills
   CALIGO_REDIS_PASSWORD  The password that `serve redis` asks of its clients
   CALIGO_HOME            All that this device keeps, in place of the XDG folders
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use caligo_report::{Context, Result, escape};
 use caligo_store::Location;
@@ -104,9 +104,4 @@ pub fn local_time(time: SystemTime) -> String {
         time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
     };
     Timestamp::try_from(time).map_or_else(|_| "????-??-?? ??:??".into(), show)
-}
-
-/// Its two largest units, such as `2h 5m`.
-pub fn span(time: Duration) -> String {
-    humantime::format_duration(time).to_string().split(' ').take(2).collect::<Vec<_>>().join(" ")
 }

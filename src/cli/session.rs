@@ -60,10 +60,14 @@ impl Session {
     /// It fails if the vault cannot keep the pace that was asked for.
     pub fn open(&mut self) -> Result<Vault> {
         let vault = self.unlock()?;
+        self.check_pace(&vault).map(|()| vault)
+    }
+
+    pub fn check_pace(&self, vault: &Vault) -> Result<()> {
         if vault.beat()?.is_some() && self.is_brief && !vault.is_pace_running()? {
             self.terminal.notice("when this command starts and ends will show; to hide that too, leave `caligo --pace INTERVAL drip` running");
         }
-        Ok(vault)
+        Ok(())
     }
 
     pub fn unlock(&mut self) -> Result<Vault> {

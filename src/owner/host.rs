@@ -20,7 +20,7 @@ use super::{Ownership, Seats};
 
 pub struct Host {
     engine: Arc<dyn Hosted>,
-    /// `None` for a mount that bursts.
+    /// `None` unless it is a sync vault's drip, or a mount that drips.
     drip_time: Option<Duration>,
     guest_key: PrfKey,
     listener: UnixListener,

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use caligo_records::Beat;
 use caligo_remote::Estimate;
-use caligo_report::{count, size};
+use caligo_report::{about, count, size, span};
 use serde_json::{Value, json};
 
 use super::CHECKPOINT_TIME;
-use crate::cli::{about, span};
+
 use crate::header::Mode;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);

@@ -16,7 +16,7 @@ const MAX_USUAL_BATCH: usize = 1024;
 /// The longest that a paced split vault goes without a checkpoint.
 pub const CHECKPOINT_TIME: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pace {
     pub interval: Duration,
     /// In blocks. Each mode has its own default, and rounds up to a size that it can send.

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use caligo_crypto::MasterKey;
 use caligo_report::{Context, Result, error, escape, fail, show_path};
-use caligo_share::{Account as Engine, Anonym, Device, Listed, Permission, Source, Space};
+use caligo_share::{Account as Engine, Device, Source};
 
 use super::bundle::{Bundle, Content};
 use super::pack::{pack, pack_bytes};
 use super::unpack::{check_free, unpack};
-use super::{Drip, Options};
+use super::{Anonym, Drip, Listed, Options, Permission, Space};
 use crate::home::resolved;
 use crate::pace::Pace;
 
@@ -68,22 +68,28 @@ impl Account {
 
     /// A new address to give to someone. Nothing is sent.
     pub fn anonym(&self, label: &str) -> Result<Anonym> {
-        self.remembered()?.anonym(label)
+        self.remembered()?.anonym(label).map(Anonym)
     }
 
     /// The account's own files and those it has received, by name.
     pub fn list(&self) -> Result<Vec<Listed>> {
-        self.in_turn(|it| it.refresh().map(|()| it.list()))
+        self.in_turn(|it| it.refresh().map(|()| it.list().into_iter().map(Listed::of).collect()))
+    }
+
+    /// As of this device's last request. Nothing is sent.
+    pub fn list_offline(&self) -> Result<Vec<Listed>> {
+        Ok(self.remembered()?.list().into_iter().map(Listed::of).collect())
     }
 
     /// As of this device's last request. Nothing is sent.
     pub fn space(&self) -> Result<Space> {
-        Ok(self.remembered()?.space())
+        let caligo_share::Space { quota, used, largest_file } = self.remembered()?.space();
+        Ok(Space { quota, used, largest_file })
     }
 
     /// Stores a file or folder as `name`, in place of what that held.
     pub fn put(&self, path: impl AsRef<Path>, name: impl AsRef<OsStr>) -> Result<()> {
-        self.put_reserving(path, name, None)
+        self.put_path(path.as_ref(), name.as_ref(), None, false)
     }
 
     /// Like [`put`](Self::put), with at least `reserve` bytes of room, of which sealing takes a
@@ -92,9 +98,9 @@ impl Account {
         &self,
         path: impl AsRef<Path>,
         name: impl AsRef<OsStr>,
-        reserve: Option<u64>,
+        reserve: u64,
     ) -> Result<()> {
-        self.put_path(path.as_ref(), name.as_ref(), reserve, false)
+        self.put_path(path.as_ref(), name.as_ref(), Some(reserve), false)
     }
 
     pub(crate) fn put_path(
@@ -145,12 +151,14 @@ impl Account {
         unpack(&items, destination, Path::new(name).file_name().unwrap_or(name), force)
     }
 
-    /// Gives the file `name` to `sink`, once all of it has verified.
-    pub fn read(&self, name: impl AsRef<OsStr>, mut sink: impl Write) -> Result<()> {
+    /// Gives the file `name` to `sink`, once all of it has verified. Returns its length.
+    pub fn read(&self, name: impl AsRef<OsStr>, mut sink: impl Write) -> Result<u64> {
         let name = name.as_ref().as_bytes();
         let bundle = Bundle(self.in_turn(|it| it.get(name))?);
         match bundle.items().context(|| escape(name))?[0].content {
-            Content::File { bytes, .. } => Ok(sink.write_all(bytes)?),
+            Content::File { bytes, .. } => {
+                Ok(sink.write_all(bytes).map(|()| bytes.len() as u64)?)
+            }
             _ => fail!(IsADirectory, "{} is a folder", escape(name)),
         }
     }
@@ -163,19 +171,24 @@ impl Account {
 
     /// Lets `to` use an own file. Allowing less than before revokes the rest.
     pub fn send(&self, name: impl AsRef<OsStr>, to: &Anonym, allow: Permission) -> Result<()> {
-        self.in_turn(|it| it.send(name.as_ref().as_bytes(), to, allow))
+        self.in_turn(|it| it.send(name.as_ref().as_bytes(), &to.0, allow.for_engine()))
     }
 
     /// Ends the access of `to`. The others get new keys through the inbox; returns how many they are.
     pub fn revoke(&self, name: impl AsRef<OsStr>, to: &Anonym) -> Result<usize> {
-        self.in_turn(|it| it.revoke(name.as_ref().as_bytes(), to))
+        self.in_turn(|it| it.revoke(name.as_ref().as_bytes(), &to.0))
     }
 
     /// Fetches the inbox. Returns the files that are new, or that have new keys.
     pub fn inbox(&self) -> Result<Vec<Listed>> {
         self.in_turn(|it| {
             let news = HashSet::<_>::from_iter(it.inbox()?);
-            Ok(it.list().into_iter().filter(|file| news.contains(&file.name)).collect())
+            Ok(it
+                .list()
+                .into_iter()
+                .filter(|file| news.contains(&file.name))
+                .map(Listed::of)
+                .collect())
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use caligo_crypto::{MasterKey, Passphrase, Stretching, checksum};
+use caligo_crypto::{MasterKey, Passphrase, Stretching, file_body, frame_file};
 use caligo_host::{Disk, RealDisk};
 use caligo_report::{Context, Result, error, fail, show_path};
 use serde::{Deserialize, Serialize};
@@ -54,11 +54,7 @@ impl KeyFile {
         else {
             return Ok(None);
         };
-        let decode = || {
-            let (body, _) =
-                bytes.split_last_chunk::<32>().filter(|(body, sum)| checksum(body) == **sum)?;
-            postcard::from_bytes(body.strip_prefix(MAGIC)?).ok()
-        };
+        let decode = || postcard::from_bytes(file_body(MAGIC, &bytes)?).ok();
         let damaged = || {
             error!(
                 Damaged,
@@ -71,10 +67,7 @@ impl KeyFile {
 
     pub fn save(&self, path: &Path) -> Result<()> {
         let fields = Zeroizing::new(postcard::to_stdvec(self).expect("a key file encodes"));
-        let body = Zeroizing::new([MAGIC, &fields].concat());
-        RealDisk
-            .replace(path, &Zeroizing::new([&body[..], &checksum(&body)].concat()))
-            .context(|| show_path(path))
+        RealDisk.replace(path, &frame_file(MAGIC, &fields)).context(|| show_path(path))
     }
 
     pub fn is_locked(&self) -> bool {

@@ -28,10 +28,11 @@ mod key_file;
 mod options;
 mod pacing;
 mod pack;
+mod types;
 mod unpack;
 
 pub use account::Account;
-pub use caligo_share::{Anonym, Listed, Permission, Space};
 pub(crate) use key_file::as_recovery_key;
 pub use options::Options;
 pub(crate) use pacing::Drip;
+pub use types::{Anonym, Listed, Permission, Space};

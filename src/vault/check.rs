@@ -1,12 +1,13 @@
-//! Verifying and repairing a vault, and changing its writer or its size.
+//! Verifying and repairing a vault.
 
 use caligo_files::{Damage, TreeReport, VaultPath};
-use caligo_records::{Finding, Records, Takeover, Upkeep};
-use caligo_report::{Error, ErrorKind, Result, fail, size};
+use caligo_records::{Finding, Records, Upkeep};
+use caligo_report::{Error, ErrorKind, Result};
 
 use caligo_sync::Pace;
 
-use super::session::{Reader, Route};
+use super::session::Reader;
+use super::writer::Route;
 use super::{Committed, Vault};
 use crate::header::{Copies, Mode};
 
@@ -48,6 +49,12 @@ impl Repaired {
         self.steps.extend(problems.iter().map(|problem| format!("mended: {problem}")));
         self.lost.extend(damage.into_iter().map(Problem::from));
     }
+}
+
+/// Whether the same work may succeed later, so that nothing should be given up for it.
+fn may_pass(error: &Error) -> bool {
+    use ErrorKind::{Full, Interrupted, Io, NotNow};
+    matches!(error.kind(), Io | Full | NotNow | Interrupted)
 }
 
 impl From<Error> for Problem {
@@ -142,11 +149,13 @@ impl Vault {
             if let Route::Own(engine, _) = &writer.route
                 && let Err(error) = self.recover_mount(engine, &writer.files)
             {
+                if may_pass(&error) {
+                    return Err(error);
+                }
                 self.discard_mount_log()?;
                 done.steps.push(format!("gave up {error}"));
             }
-            let report = writer.files.check()?;
-            if !report.damage.is_empty() || !report.problems.is_empty() {
+            if !writer.files.check()?.is_clean() {
                 done.add_tree(writer.files.repair(writer.seat())?);
             }
             writer.files.drop_unfinished(writer.seat())?;
@@ -159,42 +168,5 @@ impl Vault {
             done.committed = writer.conclude(Ok(()))?.1;
         }
         Ok(done)
-    }
-
-    /// Returns the new capacity.
-    pub(crate) fn grow(&self, capacity: u64) -> Result<(u64, Committed)> {
-        if let Mode::Cluster(_) = self.header.mode {
-            return Err(caligo_cluster::cannot_grow());
-        }
-        let writer = self.writer()?;
-        let present = writer.records().limits().capacity;
-        if capacity < present {
-            fail!(
-                Invalid,
-                "the vault holds {} already, and cannot shrink; `caligo copy` fills a smaller one",
-                size(present)
-            );
-        }
-        writer.conclude(writer.grow(capacity).map(|()| writer.records().limits().capacity))
-    }
-
-    /// Makes this device the writer, and says what that gave up. `None` if it was the writer.
-    pub(crate) fn take_over(&self, how: Takeover) -> Result<Option<Vec<String>>> {
-        self.check_unpaced()?;
-        if let Mode::Split(settings) = self.header.mode {
-            return self.take_over_split(settings, how);
-        }
-        let writer = self.claim()?;
-        let Route::Own(engine, _) = &writer.route else { return Ok(None) };
-        let was_writer = engine.status().is_writer;
-        let losses = engine.takeover(how)?;
-        if !losses.is_empty() {
-            // If the damage keeps it from this, it keeps writers out too, until a repair does it.
-            let _ = writer.files.drop_unfinished(writer.seat());
-        }
-        if !was_writer {
-            engine.publish()?;
-        }
-        Ok((!was_writer).then_some(losses))
     }
 }

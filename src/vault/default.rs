@@ -1,28 +1,24 @@
 //! The vault that is used when none is named. A generated key file opens it.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use caligo_crypto::{Stretching, hex, random};
-use caligo_host::{Disk, RealDisk, Volume, cores, map_in_parallel, unless_missing};
-use caligo_report::{Context, ErrorKind, Result, Stage, fail, show_path, size};
-use caligo_store::{Blob, Location, Store};
+use caligo_crypto::{Stretching, hex, random, unique_name};
+use caligo_host::{Disk, RealDisk, unless_missing};
+use caligo_report::{Context, ErrorKind, Result, fail, show_path};
+use caligo_store::Store;
 use zeroize::Zeroizing;
 
 use super::keys::Key;
-use super::open::{OWN_FOLDERS, folder_store};
 use super::{Locked, Options, Vault};
 use crate::header::Note;
 use crate::home::{Home, lock_file, resolved};
 
 const KEY_FILE: &str = "vault.key";
 /// Where it was moved to.
-const LOCATION_FILE: &str = "location";
-/// Where a move that has not finished is going.
-const MOVING_FILE: &str = "moving";
+pub(super) const LOCATION_FILE: &str = "location";
 const MAX_FILE_LEN: usize = 16 << 10;
 
 pub struct DefaultVault {
@@ -41,22 +37,13 @@ fn read(home: &Home, name: &str) -> Result<Option<Vec<u8>>> {
     RealDisk.read(&path, MAX_FILE_LEN).context(|| show_path(&path))
 }
 
-fn write(home: &Home, name: &str, bytes: &[u8]) -> Result<()> {
+pub(super) fn write(home: &Home, name: &str, bytes: &[u8]) -> Result<()> {
     let path = home.data.join(name);
     RealDisk.replace(&path, bytes).context(|| show_path(&path))
 }
 
-fn read_path(home: &Home, name: &str) -> Result<Option<PathBuf>> {
+pub(super) fn read_path(home: &Home, name: &str) -> Result<Option<PathBuf>> {
     Ok(read(home, name)?.map(|bytes| OsString::from_vec(bytes).into()))
-}
-
-fn own_blobs(store: &dyn Store) -> Result<Vec<Blob>> {
-    let mut blobs = Vec::new();
-    for folder in OWN_FOLDERS {
-        blobs.extend(store.list(folder)?);
-    }
-    store.check_present()?;
-    Ok(blobs)
 }
 
 impl DefaultVault {
@@ -97,9 +84,13 @@ impl DefaultVault {
         if self.locked()?.holds_vault() {
             return Ok(None);
         }
-        // A key file that was left here may be all that opens a vault that was carried off.
+        // A key file that was left here may be all that opens a vault that was carried off. It
+        // is used again, and a copy stays when this vault is done with it.
         let key = match self.key()?.filter(|key| key.len() >= 64) {
-            Some(key) => key,
+            Some(key) => {
+                write(&self.home, &format!("{KEY_FILE}.{}", unique_name()), key.as_bytes())
+                    .map(|()| key)?
+            }
             None => {
                 let key = Zeroizing::new(hex(&random::<32>()));
                 write(&self.home, KEY_FILE, key.as_bytes()).map(|()| key)?
@@ -148,130 +139,5 @@ impl Vault {
             unless_missing(fs::remove_file(self.home.data.join(KEY_FILE)))?;
         }
         Ok(())
-    }
-
-    /// Fails as [`move_to`](Self::move_to) would before it copies anything.
-    pub(crate) fn check_move(&self, target: &Path) -> Result<PathBuf> {
-        if self.local_folder().is_none()
-            || !matches!(Location::parse(target.as_os_str())?, Location::Folder(_))
-        {
-            fail!(
-                Invalid,
-                "the default vault moves only to a folder; `caligo init` a remote vault, and `caligo copy` into it"
-            );
-        }
-        let locked = Locked::at(target, &self.options)?;
-        let target = resolved(target)?;
-        if target.starts_with(self.folder()) || self.folder().starts_with(&target) {
-            fail!(
-                Invalid,
-                "the vault is in {}, and cannot move onto, into or around itself",
-                show_path(self.folder())
-            );
-        }
-        if locked.holds_vault() && read_path(&self.home, MOVING_FILE)?.as_ref() != Some(&target) {
-            fail!(Exists, "{} holds a vault already", show_path(&target));
-        }
-        locked.check_unshared().map(|()| target)
-    }
-
-    /// Copies the vault, notes where it is, and only then deletes the old files.
-    pub(crate) fn move_to(&mut self, target: &Path) -> Result<()> {
-        let writer = self.writer()?;
-        writer.alone("moving it")?;
-        let target = self.check_move(target)?;
-        let blobs = own_blobs(&*self.store)?;
-        let bytes = blobs.iter().map(|blob| blob.len).sum();
-        let free = Volume::of(&target).context(|| show_path(&target))?.free_bytes;
-        if free < bytes {
-            fail!(
-                Full,
-                "{} has {} free, and the vault takes {}",
-                show_path(&target),
-                size(free),
-                size(bytes)
-            );
-        }
-        write(&self.home, MOVING_FILE, target.as_os_str().as_encoded_bytes())?;
-        let (store, progress) = (
-            folder_store(&target).with_drafts_in(self.state_dir().join("drafts")),
-            &self.options.progress,
-        );
-        progress.begin(Stage::Publishing, Some(bytes));
-        map_in_parallel(cores(), &blobs, |Blob { name, len, .. }| {
-            if progress.should_stop() {
-                fail!(Interrupted, "the move was stopped, and the vault is where it was");
-            }
-            let Some(bytes) = self.store.read(name, 0..*len).context(|| name)? else {
-                fail!(Io, "{name} has gone, so the vault was not moved");
-            };
-            progress.advance(*len);
-            store.put(name, &bytes).context(|| show_path(&target))
-        })?;
-        // If a disk went meanwhile, its folder was made anew and has only the later files.
-        let copies = own_blobs(&store).context(|| show_path(&target))?;
-        let copies = BTreeSet::from_iter(copies.iter().map(|blob| (&blob.name, blob.len)));
-        if let Some(lost) = blobs.iter().find(|blob| !copies.contains(&(&blob.name, blob.len))) {
-            fail!(Io, "{} has lost {}, so the vault was not moved", show_path(&target), lost.name);
-        }
-        let data = &self.home.data;
-        RealDisk
-            .rename(&data.join(MOVING_FILE), &data.join(LOCATION_FILE))
-            .and_then(|()| RealDisk.sync_dir(data))?;
-
-        let old = self.folder().to_owned();
-        self.location = Location::Folder(target);
-        self.store = std::sync::Arc::new(store);
-        for blob in blobs {
-            let path = old.join(blob.name);
-            fs::remove_file(&path)
-                .context(|| format!("the vault has moved, but {} is left", show_path(&path)))?;
-            // Folders go as they become empty.
-            path.ancestors()
-                .skip(1)
-                .take_while(|dir| dir.starts_with(&old) && fs::remove_dir(dir).is_ok())
-                .for_each(drop);
-        }
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::{Arc, Once};
-
-    use caligo_report::Progress;
-
-    use super::*;
-
-    /// Takes the folder away as soon as it holds a slot.
-    struct Unplugging(PathBuf, Once);
-
-    impl Progress for Unplugging {
-        fn advance(&self, _: u64) {
-            if caligo_sync::holds_slots(&folder_store(&self.0)).unwrap() {
-                self.1.call_once(|| fs::rename(&self.0, self.0.with_extension("away")).unwrap());
-            }
-        }
-    }
-
-    #[test]
-    fn a_move_to_a_disk_that_goes_meanwhile_leaves_the_vault_where_it_was() {
-        let dir = tempfile::tempdir().unwrap();
-        let target = dir.path().join("target");
-        let progress = Arc::new(Unplugging(target.clone(), Once::new()));
-        let options = Options { progress, ..Options::new().home(dir.path().join("home")) };
-        let default = || DefaultVault::find(&options).unwrap();
-        let mut vault = default().create().unwrap().unwrap();
-        // More slots than threads, so that some are copied after the folder has gone.
-        for _ in 0..=cores() {
-            vault.write("/note", &b"text"[..]).unwrap();
-        }
-        assert_eq!(vault.move_to(&target).unwrap_err().kind(), ErrorKind::Io);
-        drop(vault);
-
-        let mut text = Vec::new();
-        default().open(|| unreachable!()).unwrap().read("/note", &mut text).unwrap();
-        assert_eq!(text, b"text");
     }
 }

@@ -3,12 +3,15 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use caligo_mount::{Arrivals, FRESH_FOR};
+use caligo_files::{Files, Writers};
+use caligo_host::RealDisk;
+use caligo_mount::{Arrivals, FRESH_FOR, Live, Reach, Setup, Source};
 use caligo_report::{Error, Progress, Result, error};
 use caligo_store::Connecting;
 use parking_lot::Mutex;
 
-use super::Options;
+use super::backing::Unjournaled;
+use super::{Options, Vault};
 
 /// How long a mount that is told to stop goes on trying to commit.
 const LAST_COMMIT: Duration = Duration::from_secs(120);
@@ -17,6 +20,26 @@ const LAST_COMMIT: Duration = Duration::from_secs(120);
 struct Lingering {
     user: Arc<dyn Progress>,
     told_at: OnceLock<Instant>,
+}
+
+impl Vault {
+    pub(super) fn live_across_network(
+        &self,
+        files: Files,
+        [seat, tidying_seat]: [Arc<dyn Writers>; 2],
+    ) -> Result<Source> {
+        let setup = Setup {
+            files,
+            backing: Arc::new(Unjournaled),
+            reach: Reach::Shared,
+            seat,
+            tidying_seat,
+            disk: Arc::new(RealDisk),
+            state_dir: self.state_dir(),
+            progress: self.options.progress.clone(),
+        };
+        Ok(Source::Writing(Box::new(Live::open(setup, &self.master)?)))
+    }
 }
 
 impl Options {

@@ -8,7 +8,7 @@ use caligo_report::{Context, Error, ErrorKind, Result, fail, show_path};
 use caligo_sync::{DripLimit, Pace, Settings, SyncEngine};
 
 use super::open::OWN_FOLDERS;
-use super::session::Route;
+use super::writer::Route;
 use super::{Committed, Vault};
 use crate::owner::Host;
 
@@ -26,9 +26,10 @@ impl Vault {
     /// Returns how many steady epochs it published. `on_start` is called once it takes guests.
     pub(crate) fn drip(&self, drip: Drip, on_start: impl FnOnce()) -> Result<(u64, Committed)> {
         Settings::check_drip_time(drip.interval)?;
-        let writer = self.writer_for_drip()?;
-        self.note_drip_failed(false)?;
         let only_bursts = drip.catch_up && drip.limit.epochs.is_none();
+        let writer = self.quiet_writer();
+        let writer = if only_bursts { writer } else { self.noting_failed_drip(writer) }?;
+        self.note_drip_failed(false)?;
         let epochs = match &writer.route {
             Route::Through(guest) if only_bursts => guest.catch_up().map(|()| 0)?,
             Route::Through(_) | Route::Shared { .. } | Route::Split(_) => {
@@ -37,7 +38,7 @@ impl Vault {
             Route::Own(engine, _) if only_bursts => engine.publish().map(|()| 0)?,
             Route::Own(engine, ownership) => {
                 if drip.catch_up {
-                    engine.publish()?;
+                    self.noting_failed_drip(engine.publish())?;
                 }
                 engine.set_pace(Pace::Steady);
                 let host = Host::open(
@@ -49,12 +50,17 @@ impl Vault {
                 )?;
                 let epochs = host.serve_during(|| {
                     on_start();
-                    self.keep_dripping(engine, drip)
+                    self.noting_failed_drip(self.keep_dripping(engine, drip))
                 });
                 engine.flush().and(epochs)?
             }
         };
         Ok((epochs, Committed { pending_bytes: writer.records().usage()?.pending }))
+    }
+
+    /// Publishes what a mount holds, or what a failed checkpoint left on this device.
+    pub(crate) fn catch_up(&self) -> Result<()> {
+        self.writer()?.conclude(Ok(())).map(drop)
     }
 
     /// A drip without an end waits for a folder that may come back.
@@ -70,7 +76,15 @@ impl Vault {
         let may_pass = |error: &Error| {
             is_gone() || matches!(error.kind(), ErrorKind::NotNow | ErrorKind::Io | ErrorKind::Full)
         };
-        engine.drip_despite(interval, &may_pass).inspect_err(|_| drop(self.note_drip_failed(true)))
+        engine.drip_despite(interval, &may_pass)
+    }
+
+    pub(super) fn noting_failed_drip<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.inspect_err(|error| {
+            if !matches!(error.kind(), ErrorKind::NotAllowed | ErrorKind::Interrupted) {
+                let _ = self.note_drip_failed(true);
+            }
+        })
     }
 
     /// The provider can make a drip fail. It must not thereby make the next change a burst.

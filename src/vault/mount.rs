@@ -6,17 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use caligo_files::Files;
-use caligo_host::RealDisk;
-use caligo_mount::{Live, Mount, Mountpoint, Reach, Source, Store};
+use caligo_mount::{Mount, Mountpoint, Reach, Source};
 use caligo_records::Records;
-use caligo_report::{Context, Error, ErrorKind, Progress, Result, error, fail, show_path};
+use caligo_report::{Error, ErrorKind, Progress, Result, error, fail, show_path};
 use caligo_sync::{Pace, Settings, SyncEngine};
 
 use super::arrivals::FolderArrivals;
-use super::backing::{Journal, Unjournaled};
-use super::overlay::Overlay;
-use super::session::{Reader, Route};
+use super::session::Reader;
+use super::writer::Route;
 use super::{Committed, Vault};
 use crate::header::Mode;
 use crate::home::resolved;
@@ -111,7 +108,8 @@ impl Vault {
             }
         };
 
-        let writer = self.writer_for_drip().map_err(suggest_reading)?;
+        let writer = self.quiet_writer().map_err(suggest_reading);
+        let writer = if drip_time.is_some() { self.noting_failed_drip(writer) } else { writer }?;
         let Route::Own(engine, ownership) = &writer.route else {
             fail!(
                 NotNow,
@@ -120,7 +118,8 @@ impl Vault {
         };
         engine.set_pace(if drip_time.is_some() { Pace::Steady } else { Pace::Burst });
         let seats = Seats::with_mount();
-        let live = self.live(engine, &writer.files, &seats)?;
+        let live = self.live(engine, &writer.files, &seats);
+        let live = if drip_time.is_some() { self.noting_failed_drip(live) } else { live }?;
         let mount =
             Mount::new(Source::Writing(Box::new(live)), mountpoint, allow_other, progress.clone())?;
         let host =
@@ -163,62 +162,6 @@ impl Vault {
             trouble = error;
         }
         Ok(())
-    }
-
-    fn live(&self, engine: &Arc<SyncEngine>, files: &Files, seats: &Arc<Seats>) -> Result<Live> {
-        engine.let_callers_wait(true);
-        Live::open(self.store_for_mount(engine, files, seats), &self.master)
-    }
-
-    /// The files that a device left unpublished, with what its mount had synced by then.
-    pub(super) fn with_mount_log(&self, engine: &Arc<SyncEngine>) -> Result<Files> {
-        let files = self.files(Arc::new(Overlay::on(engine.clone())));
-        let store = self.store_for_mount(engine, &files, &Seats::with_mount());
-        Live::replay(Store { backing: Arc::new(Unjournaled), ..store }, &self.master).map(|_| files)
-    }
-
-    fn store_for_mount(
-        &self,
-        engine: &Arc<SyncEngine>,
-        files: &Files,
-        seats: &Arc<Seats>,
-    ) -> Store {
-        let (state_dir, progress) = (self.state_dir(), self.options.progress.clone());
-        let [seat, tidying_seat] = seats.of_mount();
-        let backing = Arc::new(Journal {
-            engine: engine.clone(),
-            folder: self.folder().into(),
-            state_dir: state_dir.clone(),
-            progress: progress.clone(),
-        });
-        Store {
-            files: files.clone(),
-            backing,
-            reach: Reach::Local,
-            seat,
-            tidying_seat,
-            disk: Arc::new(RealDisk),
-            state_dir,
-            progress,
-        }
-    }
-
-    pub(super) fn has_mount_log(&self) -> bool {
-        Live::has_log(&RealDisk, &self.state_dir())
-    }
-
-    /// Commits what a mount that crashed had promised. It comes before any other change.
-    pub(super) fn recover_mount(&self, engine: &Arc<SyncEngine>, files: &Files) -> Result<()> {
-        if !self.has_mount_log() {
-            return Ok(());
-        }
-        let recovered = self.live(engine, files, &Seats::with_mount()).and_then(Live::close);
-        engine.let_callers_wait(false);
-        recovered.context(|| "recovering what a mount left unfinished")
-    }
-
-    pub(super) fn discard_mount_log(&self) -> Result<()> {
-        Live::discard_log(&RealDisk, &self.state_dir())
     }
 }
 

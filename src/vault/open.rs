@@ -102,6 +102,15 @@ impl Locked {
         !self.copies.is_empty() || self.is_headless
     }
 
+    /// Whether what it holds, whole or in part, is the vault of `master` and no other.
+    pub(super) fn holds_only(&self, master: &MasterKey) -> Result<bool> {
+        match self.copies.vaults()[..] {
+            [] => Ok(self.find_mode(master)?.is_some()),
+            [vault] => Ok(vault == vault_id(master)),
+            _ => Ok(false),
+        }
+    }
+
     /// Fails as [`unlock`](Self::unlock) would with any passphrase, so that none is asked for in vain.
     pub fn check_exists(&self) -> Result<()> {
         if !self.holds_vault() {

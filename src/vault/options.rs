@@ -18,7 +18,8 @@ use crate::pace::Pace;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// In a folder that a sync client carries. It hides what is written, how much, and when.
+    /// In a folder that a sync client carries. It hides what is written. How much and when are
+    /// hidden only while `caligo drip` or `caligo mount` runs on this device.
     Sync,
     /// On storage that sees every request, shared by any number of devices. It hides which blocks
     /// are read or written.
@@ -27,7 +28,7 @@ pub enum Mode {
     /// little more than twice plain traffic.
     Split,
     /// On `caligo serve cluster`, for a service with heavy load. It hides which keys are read or
-    /// written, from the nodes' hosts too if they have confidential hardware.
+    /// written from the storage and the network. This library does not check a node's attestation.
     Cluster,
 }
 

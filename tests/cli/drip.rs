@@ -175,17 +175,20 @@ fn a_drip_waits_for_a_folder_that_has_gone_and_writes_nothing_in_its_place() {
 
 #[test]
 fn a_provider_that_stops_the_drip_does_not_get_a_burst() {
-    let device = Device::new();
-    device.put("first", "first");
-    let (slot, good) = (&device.slots()[0], device.folder());
-    device.set_file(slot, Some(&noise(0, 64 << 10)));
-    device.fails("drip --drip-time 1ms", 4, "damaged");
-    device.set_file(slot, Some(&good[slot]));
-    let before = device.folder();
-    device.run("mkdir second").exits(0, "the last drip ended with an error");
-    assert!(device.folder() == before);
-    device.ok("drip --catch-up");
-    assert_eq!(device.json("mkdir third")["pending_bytes"], 0);
+    let noise = noise(0, 64 << 10);
+    for (limit, content) in [("", Some(&noise[..])), ("--epochs 1000", Some(&noise)), ("", None)] {
+        let device = Device::new();
+        device.put("first", "first");
+        let (slot, good) = (&device.slots()[0], device.folder());
+        device.set_file(slot, content);
+        device.fails(format!("drip --drip-time 1ms {limit}").trim(), 4, "");
+        device.set_file(slot, Some(&good[slot]));
+        let before = device.folder();
+        device.run("mkdir second").exits(0, "the last drip ended with an error");
+        assert!(device.folder() == before);
+        device.ok("drip --catch-up");
+        assert_eq!(device.json("mkdir third")["pending_bytes"], 0);
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use caligo_files::{Attributes, Ino, Inode, Kind, ROOT, Time};
-use caligo_mount::{Backing, Live, Piece, Replace, Store};
+use caligo_mount::{Backing, Live, Piece, Replace, Setup};
 use caligo_records::Records;
 use caligo_report::{ErrorKind, Result, Silent};
 use caligo_sync::{Access, Pace, SyncEngine};
@@ -42,7 +42,7 @@ impl Backing for Journal {
 fn mount(machine: &Machine, pace: Pace) -> Result<(Open, Live)> {
     let open = machine.open(Access::Write)?;
     open.engine.set_pace(pace);
-    let store = Store {
+    let setup = Setup {
         files: open.files.clone(),
         reach: caligo_mount::Reach::Local,
         backing: Arc::new(Journal(open.engine.clone())),
@@ -52,7 +52,7 @@ fn mount(machine: &Machine, pace: Pace) -> Result<(Open, Live)> {
         state_dir: "/state".into(),
         progress: Arc::new(Silent),
     };
-    Ok((open, Live::open(store, &machine.key)?))
+    Ok((open, Live::open(setup, &machine.key)?))
 }
 
 fn read(live: &Live, ino: Ino) -> Vec<u8> {

@@ -1,20 +1,14 @@
 //! A real etcd, on loopback, for one test.
 
-use std::fs::{self, File};
-use std::net::{SocketAddr, TcpListener};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::net::SocketAddr;
+use std::process::Command;
 
-use tempfile::TempDir;
-
-/// It only keeps a broken test from hanging.
-const START_TIME: Duration = Duration::from_secs(120);
+use crate::daemon::{Daemon, free_sockets};
 
 /// An empty etcd of one member. It is killed when this is dropped.
 pub struct EtcdServer {
-    child: Child,
     socket: SocketAddr,
-    dir: TempDir,
+    _daemon: Daemon,
 }
 
 impl EtcdServer {
@@ -28,47 +22,23 @@ impl EtcdServer {
 
     /// With `https`, and flags that name its certificates.
     pub fn start_with(scheme: &str, flags: &[String]) -> Self {
-        let dir = tempfile::tempdir().unwrap();
-        let [socket, peer] = [(); 2]
-            .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-            .map(|it| it.local_addr().unwrap());
-        let (log, url, peer) = (
-            File::create(dir.path().join("log")).unwrap(),
-            format!("{scheme}://{socket}"),
-            format!("http://{peer}"),
-        );
-        let child = Command::new("etcd")
+        let [socket, peer] = free_sockets();
+        let (url, peer) = (format!("{scheme}://{socket}"), format!("http://{peer}"));
+        let mut command = Command::new("etcd");
+        command
             .args(["--listen-client-urls", &url, "--advertise-client-urls", &url])
             .args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer])
             .args(["--initial-cluster", &format!("default={peer}")])
-            .args(flags)
-            .current_dir(dir.path())
-            .stdin(Stdio::null())
-            .stdout(log.try_clone().unwrap())
-            .stderr(log)
-            .spawn()
-            .expect("`etcd` must be on PATH; .ci/run shows how to install it");
-        let (mut etcd, start) = (Self { child, socket, dir }, Instant::now());
-        loop {
-            let log = fs::read_to_string(etcd.dir.path().join("log")).unwrap_or_default();
-            if log.contains("ready to serve client requests") {
-                return etcd;
-            }
-            let is_starting =
-                etcd.child.try_wait().unwrap().is_none() && start.elapsed() < START_TIME;
-            assert!(is_starting, "etcd did not start:\n{log}");
-            std::thread::sleep(Duration::from_millis(20));
+            .args(flags);
+        let is_ready = |log: &str| log.contains("ready to serve client requests");
+        Self {
+            socket,
+            _daemon: Daemon::start(&mut command, tempfile::tempdir().unwrap(), is_ready),
         }
     }
 
     /// Where it listens for clients.
     pub fn socket(&self) -> SocketAddr {
         self.socket
-    }
-}
-
-impl Drop for EtcdServer {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }

@@ -1,6 +1,7 @@
 //! Conformance suites and simulated hardware. Never linked into the product.
 
 mod clock;
+mod daemon;
 mod disk;
 mod etcd;
 mod flaky;
@@ -13,6 +14,7 @@ mod mock_s3;
 mod plug;
 pub mod records_suite;
 mod redis;
+mod redis_mix;
 mod relay;
 mod socks;
 mod stash;
@@ -32,7 +34,8 @@ pub use memory_records::MemoryRecords;
 pub use minio::Minio;
 pub use mock_s3::{MockS3, Mood};
 pub use plug::Plug;
-pub use redis::{RedisServer, redis_mix};
+pub use redis::RedisServer;
+pub use redis_mix::redis_mix;
 pub use socks::{SocksServer, Visit};
 pub use stash::StashModel;
 

@@ -144,6 +144,8 @@ fn a_waiting_read_sees_a_late_blob(store: &dyn Store) {
     assert_eq!(impatient, [Some("first".into()), None]);
     thread::scope(|scope| {
         let reader = scope.spawn(|| store.read_waiting(&reads, Duration::from_secs(600)));
+        thread::sleep(Duration::from_millis(50));
+        assert!(!reader.is_finished());
         store.put("late", b"here").unwrap();
         assert_eq!(reader.join().unwrap().unwrap(), [Some("first".into()), Some("here".into())]);
     });

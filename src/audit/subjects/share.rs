@@ -9,9 +9,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use caligo_audit::{Action, View};
 use caligo_host::Clock;
 use caligo_report::{Progress, Result, fail};
-use caligo_share::{
-    Anonym, ENTRY_LEN, Permission, Seen, ServiceLocation, Settings, ShareServer, Side, Wishes,
-};
+use caligo_share::{ENTRY_LEN, Seen, ServiceLocation, Settings, ShareServer, Side, Wishes};
 use caligo_wire::{Address, Identity};
 use parking_lot::Mutex;
 
@@ -20,7 +18,7 @@ use crate::audit::observers::{Notes, Spot, Wiretap};
 use crate::audit::scratch::Scratch;
 use crate::audit::trial::{Observed, Subject, Trial, Window, sleep_until};
 use crate::audit::workload::{Act, Contents, SMALL_LEN, name_of};
-use crate::share::{Account, Drip, Options};
+use crate::share::{Account, Anonym, Drip, Options, Permission};
 
 const BLOCKS: u64 = 64;
 const QUOTA_BLOCKS: u64 = 16;

@@ -38,6 +38,7 @@ impl Copy {
         Locked::at(&self.to, &session.options)?.check_exists()?;
         let (vault, target) = (session.unlock()?, self.open_target(session)?);
         let (vault, target) = Vault::pace_copy(vault, target)?;
+        session.check_pace(&vault).and_then(|()| session.check_pace(&target))?;
         session.terminal.stop_on_signals()?;
         let (report, snapshots) = vault.copy_into(&target, self.force)?;
         if let Mode::Cluster(_) = vault.mode() {

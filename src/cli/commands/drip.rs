@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use caligo_report::{Progress, Result, count, fail, size};
+use caligo_report::{Progress, Result, count, fail, size, span};
 use caligo_sync::{DripLimit, Settings};
 use clap::Args;
 use serde_json::json;
 
 use crate::cli::arguments;
-use crate::cli::output::span;
 use crate::cli::session::Session;
 use crate::header::Mode;
 use crate::vault::{self, Vault};
@@ -59,11 +58,13 @@ impl Drip {
             fail!(Invalid, "`--drip-time` is for sync mode; this vault takes `--pace INTERVAL`");
         }
         if self.epochs.is_none() && (self.catch_up || self.until_drained) {
-            if vault.pending_at_pace()?.is_some_and(|bytes| bytes > 0) {
-                fail!(
+            match vault.pending_at_pace()? {
+                Some(1..) => fail!(
                     NotNow,
                     "the running pace publishes what is pending within the hour, or when you stop it"
-                );
+                ),
+                None if matches!(vault.mode(), Mode::Split(_)) => vault.catch_up()?,
+                _ => {}
             }
             return session.report_change(
                 json!({ "epochs": 0 }),

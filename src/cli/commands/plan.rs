@@ -6,14 +6,12 @@ use std::time::Duration;
 
 use caligo_cluster::Demand;
 use caligo_host::{Disk, RealDisk, SystemClock};
-use caligo_report::{Context, Progress, Result, count, error, show_path, size};
+use caligo_report::{Context, Progress, Result, about, count, error, show_path, size, span};
 use caligo_store::FolderStore;
 use clap::{Args, ValueHint};
 use serde_json::json;
 
 use crate::cli::arguments;
-use crate::cli::costs::about;
-use crate::cli::output::span;
 use crate::cli::session::Session;
 
 /// Measure this machine, and say how many like it a cluster needs

@@ -80,7 +80,7 @@ impl Put {
                     about_default(&default),
                     about_recovery_key(&vault)
                 ));
-                return Ok((vault, true));
+                return session.check_pace(&vault).map(|()| (vault, true));
             }
         }
         Ok((session.open()?, false))

@@ -25,7 +25,7 @@ const LONGEST_PUT: Duration = Duration::from_secs(600);
 /// Held by a process that keeps a pace for others.
 pub type Beacons = Option<[Beacon; 2]>;
 
-fn not_paced() -> Error {
+fn outside_pace() -> Error {
     error!(
         NotNow,
         "a paced drip or mount is running for this vault, and this cannot be done at its pace; stop it first"
@@ -57,7 +57,7 @@ impl Vault {
     /// To be called before any request that is not part of a paced batch.
     pub(super) fn check_unpaced(&self) -> Result<()> {
         if self.is_pace_running()? {
-            return Err(not_paced());
+            return Err(outside_pace());
         }
         if self.options.pace.is_some() {
             fail!(Invalid, "this cannot be done at a pace; leave `--pace` out");

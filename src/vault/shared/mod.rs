@@ -18,7 +18,7 @@ use super::Vault;
 use super::check::Repaired;
 use super::cluster::check_holds_files;
 use super::open::open_store;
-use super::session::{Route, Writer};
+use super::writer::{Route, Writer};
 use crate::header::Mode;
 use crate::owner::{Claim, Guest, Hosted, Ownership, claim};
 pub use seat::{CLIENTS, Seat};
@@ -202,7 +202,7 @@ impl Vault {
 
     /// Gives up what `report` found damaged, if it found anything.
     pub(super) fn repair_shared_tree(&self, report: TreeReport, done: &mut Repaired) -> Result<()> {
-        if !(report.damage.is_empty() && report.problems.is_empty()) {
+        if !report.is_clean() {
             let writer = self.writer()?;
             done.add_tree(writer.files.repair(writer.seat())?);
             done.committed = writer.conclude(Ok(()))?.1;

@@ -3,13 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use caligo_host::RealDisk;
-use caligo_mount::{Live, Mount, Mountpoint, Reach, Source, Store};
+use caligo_mount::{Mount, Mountpoint, Reach, Source};
 use caligo_report::Result;
 
 use super::Vault;
 use crate::owner::{Host, Seats};
-use crate::vault::backing::Unjournaled;
 use crate::vault::distant::{OnDemand, mounted_already};
 
 impl Vault {
@@ -42,18 +40,11 @@ impl Vault {
         let ownership = self.own_state()?.ok_or_else(mounted_already)?;
         let _beacons = self.announce_pace(&ownership)?;
         let client = self.connect_anew(self.options.connecting_for_mount())?;
-        let store = Store {
-            files: client.files.clone(),
-            backing: Arc::new(Unjournaled),
-            reach: Reach::Shared,
-            seat: Arc::new(self.seat()?),
-            tidying_seat: Arc::new(self.seat()?),
-            disk: Arc::new(RealDisk),
-            state_dir: state_dir.clone(),
-            progress: user.clone(),
-        };
-        let live = Box::new(Live::open(store, &self.master)?);
-        let mount = Mount::new(Source::Writing(live), mountpoint, allow_other, user)?;
+        let source = self.live_across_network(
+            client.files.clone(),
+            [Arc::new(self.seat()?), Arc::new(self.seat()?)],
+        )?;
+        let mount = Mount::new(source, mountpoint, allow_other, user)?;
         let host = Host::open(&ownership, &state_dir, &self.master, client.records.clone(), None)?;
         host.with_mount(Seats::with_mount(), mount.handle()).serve_during(|| {
             on_start(&path);

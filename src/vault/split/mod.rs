@@ -14,7 +14,7 @@ use caligo_store::{Connecting, Location};
 use caligo_sync::Reading;
 
 use super::paced::Beacons;
-use super::session::{Route, Writer};
+use super::writer::{Route, Writer};
 use super::{EngineStatus, Status, Vault};
 use crate::owner::{Claim, Guest, Ownership, claim};
 
@@ -83,9 +83,13 @@ impl Turn {
             Holder::Guest(guest) => guest.catch_up(),
         };
         ended.map_err(|cause| match cause.kind() {
-    ErrorKind::NotAllowed | ErrorKind::Damaged => cause,
-    kind => Error::new(kind, format!("{cause}. What was done is on this device, and the next command here publishes it")),
-})
+            ErrorKind::NotAllowed | ErrorKind::Damaged => cause,
+            kind => {
+                let advice =
+                    "What was done is on this device, and the next command here publishes it";
+                Error::new(kind, format!("{cause}. {advice}"))
+            }
+        })
     }
 
     pub fn look<T>(&self, files: &Files, read: impl FnOnce(&Files) -> Result<T>) -> Result<T> {

@@ -6,15 +6,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use caligo_host::RealDisk;
-use caligo_mount::{Live, Mount, Mountpoint, Reach, Source, Store};
+use caligo_mount::{Mount, Mountpoint, Reach, Source};
 use caligo_records::Records;
 use caligo_report::Result;
 use caligo_split::{Settings, SplitEngine};
 
 use super::{Holder, Vault};
 use crate::owner::{Host, Hosted, Seats};
-use crate::vault::backing::Unjournaled;
 use crate::vault::distant::{OnDemand, mounted_already};
 
 const PAUSE: Duration = Duration::from_secs(5);
@@ -41,22 +39,7 @@ impl Vault {
                 Source::Following(files, Arc::new(OnDemand::default()), Reach::Shared)
             }
             Holder::Guest(_) => return Err(mounted_already()),
-            Holder::Own(..) => {
-                let ([seat, tidying_seat], backing, disk) =
-                    (seats.of_mount(), Arc::new(Unjournaled), Arc::new(RealDisk));
-                let (state_dir, progress) = (state_dir.clone(), user.clone());
-                let store = Store {
-                    files,
-                    backing,
-                    reach: Reach::Shared,
-                    seat,
-                    tidying_seat,
-                    disk,
-                    state_dir,
-                    progress,
-                };
-                Source::Writing(Box::new(Live::open(store, &self.master)?))
-            }
+            Holder::Own(..) => self.live_across_network(files, seats.of_mount())?,
         };
         let mount = Mount::new(source, mountpoint, allow_other, user)?;
         let Holder::Own(engine, ownership) = &turn.holder else {

@@ -2,7 +2,7 @@
 
 use caligo_files::TreeReport;
 use caligo_records::{Finding, Takeover, Upkeep};
-use caligo_report::{ErrorKind, Result};
+use caligo_report::{ErrorKind, Result, is_damage};
 use caligo_split::Settings;
 
 use super::Vault;
@@ -12,9 +12,7 @@ impl Vault {
     pub(in crate::vault) fn check_split(&self, settings: Settings) -> Result<CheckReport> {
         let turn = self.turn(settings)?;
         let findings = match turn.alone("a check")?.check() {
-            Err(problem)
-                if matches!(problem.kind(), ErrorKind::Damaged | ErrorKind::RolledBack) =>
-            {
+            Err(problem) if is_damage(&problem) => {
                 vec![Finding { problem, good_copy: None }]
             }
             findings => findings?,
@@ -46,8 +44,7 @@ impl Vault {
         if repair.accept_loss {
             done.steps.extend(engine.write_off_damage()?);
             let files = self.files(turn.records.clone());
-            let report = files.check()?;
-            if !report.damage.is_empty() || !report.problems.is_empty() {
+            if !files.check()?.is_clean() {
                 done.add_tree(files.repair(turn.seat.clone())?);
             }
             files.drop_unfinished(turn.seat.clone())?;

@@ -54,7 +54,7 @@ impl Device {
                 .as_array()
                 .unwrap()
                 .iter()
-                .any(|it| it["name"] == name && it["new"] == true)
+                .any(|it| it["name"] == name && it["is_new"] == true)
         });
     }
 }

@@ -48,7 +48,7 @@ fn while_a_drip_runs_other_commands_send_nothing_but_its_ticks() {
     let report: Value = serde_json::from_str(&ended.out).unwrap();
     let [ticks, mail] = ["ticks", "mail_ticks"].map(|it| report[it].as_u64().unwrap());
     assert_eq!(proxy.visits().len() as u64, 2 * ticks + mail, "{}", ended.err);
-    assert_eq!(report["daily"]["requests"], 432_000);
+    assert_eq!(report["daily_requests"], 432_000);
     assert!(user.json("share status")["drip"].is_null());
     user.ok("share put large");
 }

@@ -40,6 +40,18 @@ pub fn checksum(bytes: &[u8]) -> [u8; 32] {
     blake3::hash(bytes).into()
 }
 
+/// A small file that is not sealed: `magic`, `body`, and the checksum of both.
+pub fn frame_file(magic: &[u8], body: &[u8]) -> zeroize::Zeroizing<Vec<u8>> {
+    let sum = blake3::Hasher::new().update(magic).update(body).finalize();
+    [magic, body, sum.as_bytes()].concat().into()
+}
+
+/// The body of what [`frame_file`] made, if that is whole.
+pub fn file_body<'a>(magic: &[u8], file: &'a [u8]) -> Option<&'a [u8]> {
+    let (framed, _) = file.split_last_chunk().filter(|(framed, sum)| checksum(framed) == **sum)?;
+    framed.strip_prefix(magic)
+}
+
 /// The first bytes of a digest.
 pub fn shorten<const N: usize>(digest: &Digest) -> [u8; N] {
     const { assert!(N <= size_of::<Digest>()) };

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Whose fault an [`Error`] is, and so what to do about it.
+///
+/// It serializes as its name in snake case.
+// Protocols encode a kind by its position, so a new one goes at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -50,6 +53,8 @@ pub enum ErrorKind {
 }
 
 /// What happened, to what, and what to do next.
+///
+/// It serializes as `kind` and `message`, as in the command line's JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,

@@ -8,4 +8,4 @@ mod words;
 pub use error::{Context, Error, ErrorKind, Result, is_damage};
 pub use limits::{check_blocks, check_size};
 pub use progress::{Progress, Silent, Stage};
-pub use words::{count, escape, show_path, size};
+pub use words::{about, count, escape, show_path, size, span};

@@ -2,10 +2,24 @@
 
 use std::fmt::Write;
 use std::path::Path;
+use std::time::Duration;
 
 /// A size in binary units, such as `1.5 MiB`.
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string().replace(".0 ", " ")
+}
+
+/// A number to two figures.
+pub fn about(number: f64) -> String {
+    let unit = 10f64.powi((number.max(1.0).log10() as i32 - 1).max(0));
+    let digits = ((number / unit).round() * unit).to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// A time in its two largest units, such as `2h 5m`.
+pub fn span(time: Duration) -> String {
+    humantime::format_duration(time).to_string().split(' ').take(2).collect::<Vec<_>>().join(" ")
 }
 
 /// `1 slot` or `2 slots`.

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use aws_lc_rs::signature::Ed25519KeyPair;
-use caligo_crypto::{checksum, random};
+use caligo_crypto::{checksum, file_body, frame_file, random};
 use caligo_host::{Disk, RealDisk};
 use caligo_report::{Context, Result, error, fail, show_path};
 use rustls::crypto::aws_lc_rs::sign::any_eddsa_type;
@@ -62,8 +62,7 @@ impl Identity {
         let saved = match RealDisk.read(path, MAX_FILE_LEN)? {
             Some(saved) => Zeroizing::new(saved),
             None => {
-                let body = Zeroizing::new([&MAGIC[..], &random::<48>()].concat());
-                let saved = Zeroizing::new([&body[..], &checksum(&body)].concat());
+                let saved = frame_file(MAGIC, &random::<48>());
                 RealDisk.replace(path, &saved)?;
                 saved
             }
@@ -78,8 +77,7 @@ impl Identity {
     }
 
     fn decode(saved: &[u8]) -> Option<Self> {
-        let (body, _) = saved.split_last_chunk().filter(|(body, sum)| checksum(body) == **sum)?;
-        let (seed, credential) = body.strip_prefix(MAGIC)?.split_first_chunk()?;
+        let (seed, credential) = file_body(MAGIC, saved)?.split_first_chunk()?;
         Some(Self::from_secrets(seed, credential.try_into().ok()?))
     }
 }

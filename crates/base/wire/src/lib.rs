@@ -18,6 +18,7 @@ mod protocol;
 mod proxy;
 mod server;
 mod stream;
+mod threads;
 mod tls;
 
 pub use acceptor::Acceptor;
@@ -31,3 +32,4 @@ pub use protocol::{MAX_FRAME_LEN, MIN_FRAME_LEN, ServiceName};
 pub use proxy::Proxy;
 pub use server::{Lease, Limits, Responder, Server, Service, Standing};
 pub use stream::{Bell, Breaker, Stream};
+pub use threads::Threads;

@@ -20,7 +20,6 @@ pub struct Capability(pub [u8; CAPABILITY_LEN]);
 
 /// What may be done with a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Permission {
     /// Reading it.
     Read = 1,

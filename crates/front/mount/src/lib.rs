@@ -13,7 +13,7 @@ mod session;
 
 use caligo_report::Result;
 
-pub use live::{FRESH_FOR, Live, News, Piece, Replace, Store};
+pub use live::{FRESH_FOR, Live, News, Piece, Replace, Setup};
 pub use mountpoint::Mountpoint;
 pub use session::{Handle, Mount, Source};
 

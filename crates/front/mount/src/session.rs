@@ -14,7 +14,7 @@ use fuser::{Config, INodeNo, MountOption, Notifier, Session, SessionACL};
 
 use crate::kernel::{Invalidation, Requests, Shared, State, THREADS, Tree};
 use crate::mountpoint::NAME;
-use crate::{Arrivals, Live, Mountpoint, Reach, Store};
+use crate::{Arrivals, Live, Mountpoint, Reach, Setup};
 
 const COMMIT_AFTER: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
@@ -56,7 +56,7 @@ impl Handle {
 
     fn commit_if_due(&self, last_look: &mut Instant) -> Result<()> {
         let commit = |live: &mut Live| {
-            if live.store().reach == Reach::Shared && live.uncommitted_for().is_none() {
+            if live.setup().reach == Reach::Shared && live.uncommitted_for().is_none() {
                 live.idle()?;
             } else if live.uncommitted_for().unwrap_or(last_look.elapsed()) >= COMMIT_AFTER {
                 *last_look = Instant::now();
@@ -86,7 +86,7 @@ impl Mount {
     ) -> Result<Self> {
         let (tree, files, backing, reach) = match source {
             Source::Writing(live) => {
-                let Store { files, backing, reach, .. } = live.store().clone();
+                let Setup { files, backing, reach, .. } = live.setup().clone();
                 (Tree::Writing(live), files, Some(backing), reach)
             }
             Source::Following(files, arrivals, reach) => {

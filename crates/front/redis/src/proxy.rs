@@ -5,11 +5,9 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
 
 use caligo_report::Result;
-use caligo_wire::{Acceptor, Registry};
-use parking_lot::Mutex;
+use caligo_wire::{Acceptor, Registry, Threads};
 
 use crate::connection::{self, Budget};
 use crate::limits::{Bounds, Patience};
@@ -31,7 +29,7 @@ pub struct Shared {
     pub bell: UnixStream,
     is_stopping: AtomicBool,
     connections: AtomicUsize,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    threads: Threads,
 }
 
 impl Shared {
@@ -57,7 +55,7 @@ impl Shared {
             bell,
             is_stopping: AtomicBool::new(false),
             connections: AtomicUsize::new(0),
-            threads: Mutex::default(),
+            threads: Threads::default(),
         };
         Ok((shared, alarm))
     }
@@ -118,9 +116,7 @@ impl Drop for Proxy {
         self.shared.is_stopping.store(true, Relaxed);
         self.acceptor = None;
         let _ = self.alarm.shutdown(Shutdown::Both);
-        for thread in self.shared.threads.lock().drain(..) {
-            let _ = thread.join();
-        }
+        self.shared.threads.join();
     }
 }
 
@@ -131,11 +127,7 @@ fn spawn(shared: &Arc<Shared>, mut tcp: TcpStream, id: usize) {
         let _ = tcp.write_all(b"-ERR max number of clients reached\r\n");
         return;
     };
-    let serve = move || connection::serve(&place.0, tcp, id);
-    let mut threads = shared.threads.lock();
-    threads.retain(|thread| !thread.is_finished());
-    // Without a thread the connection is closed, and the client tries again.
-    threads.extend(thread::Builder::new().name("redis".into()).spawn(serve));
+    shared.threads.spawn("redis", move || connection::serve(&place.0, tcp, id));
 }
 
 /// One connection's place, vacated when it is dropped.

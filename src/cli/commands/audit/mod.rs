@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caligo_audit::{Outcome, Verdict};
-use caligo_report::{Progress, Result, count, fail, show_path};
+use caligo_report::{Progress, Result, count, fail, show_path, span};
 use clap::{Args, Subcommand, ValueHint};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 use crate::audit::{self, Audience, FEWEST_TRIALS, MOST_TRIALS, Mode};
-use crate::cli::output::{set_name, span};
+use crate::cli::output::set_name;
 use crate::cli::session::Session;
 use crate::cli::terminal::Terminal;
 

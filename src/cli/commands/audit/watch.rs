@@ -5,14 +5,14 @@ use std::time::{Duration, SystemTime};
 
 use caligo_audit::{Change, Watch, Watched, watch_page};
 use caligo_host::Volume;
-use caligo_report::{Progress, Result, count, fail, show_path};
+use caligo_report::{Progress, Result, count, fail, show_path, span};
 use clap::{Args, ValueHint};
 use serde_json::{Value, json};
 
 use super::report_file;
 use super::text::wrapped;
 use crate::cli::arguments;
-use crate::cli::output::{exact_time, local_time, set_name, span};
+use crate::cli::output::{exact_time, local_time, set_name};
 use crate::cli::session::Session;
 
 /// Show what a sync provider would see of any folder, such as another tool's. It only looks

@@ -9,7 +9,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::listing::{as_json, find};
-use super::open_to_send;
+use super::open_for_requests;
 use crate::cli::arguments;
 use crate::cli::output::set_name;
 use crate::cli::session::Session;
@@ -51,10 +51,11 @@ pub struct Rm {
 impl Put {
     pub fn run(self, session: &mut Session, options: Options) -> Result<()> {
         let name = self.name.clone().map_or_else(|| self.own_name(), Ok)?;
-        let account = open_to_send(session, options)?;
+        let account = open_for_requests(session, options)?;
         account.put_path(&self.path, &name, self.reserve, self.name.is_none())?;
         let file = find(&account, &name)?;
-        let mut text = format!("Stored {}, in {} of room.", escape(&file.name), size(file.room));
+        let mut text =
+            format!("Stored {}, in {} of room.", escape(file.name.as_bytes()), size(file.room));
         if !file.recipients.is_empty() {
             text += &format!(" It is shared with {}.", count(file.recipients.len(), "recipient"));
         }
@@ -75,7 +76,7 @@ impl Put {
 impl Get {
     pub fn run(self, session: &mut Session, options: Options) -> Result<()> {
         let path =
-            open_to_send(session, options)?.get(&self.name, &self.destination, self.force)?;
+            open_for_requests(session, options)?.get(&self.name, &self.destination, self.force)?;
         let mut json = json!({});
         set_name(&mut json, "name", self.name.as_bytes());
         set_name(&mut json, "path", path.as_os_str().as_bytes());
@@ -88,7 +89,7 @@ impl Get {
 
 impl Rm {
     pub fn run(self, session: &mut Session, options: Options) -> Result<()> {
-        open_to_send(session, options)?.remove(&self.name)?;
+        open_for_requests(session, options)?.remove(&self.name)?;
         let (name, mut json) = (self.name.as_bytes(), json!({}));
         set_name(&mut json, "removed", name);
         let verb = if name.contains(&b'/') { "Forgot" } else { "Removed" };

@@ -8,7 +8,7 @@ use caligo_report::{Context, Progress, Result, count, error, escape, size};
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::{open, open_to_send};
+use super::{open, open_for_requests};
 use crate::cli::output::set_name;
 use crate::cli::session::Session;
 use crate::share::{Account, Listed, Options};
@@ -30,7 +30,7 @@ pub struct Inbox;
 
 /// As of the last request.
 pub fn find(account: &Account, name: &OsStr) -> Result<Listed> {
-    let found = account.remembered()?.list().into_iter().find(|it| it.name == name.as_bytes());
+    let found = account.list_offline()?.into_iter().find(|it| it.name == name);
     found.ok_or_else(|| error!(NotFound, "{} has been removed meanwhile", escape(name.as_bytes())))
 }
 
@@ -44,8 +44,8 @@ pub fn as_json(file: &Listed) -> Value {
         .iter()
         .map(|(to, allow)| json!({ "anonym": to.to_string(), "permission": allow.to_string() }))
         .collect();
-    let mut json = json!({ "room_bytes": file.room, "permission": permission(file), "recipients": recipients, "pending": file.is_pending });
-    set_name(&mut json, "name", &file.name);
+    let mut json = json!({ "room_bytes": file.room, "permission": permission(file), "recipients": recipients, "is_pending": file.is_pending });
+    set_name(&mut json, "name", file.name.as_bytes());
     json
 }
 
@@ -55,7 +55,7 @@ fn long_line(file: &Listed) -> String {
         "{:<10}  {:>9}  {}{}",
         permission(file),
         size(file.room),
-        escape(&file.name),
+        escape(file.name.as_bytes()),
         recipients.collect::<Vec<_>>().concat()
     )
 }
@@ -64,7 +64,7 @@ fn tell_of_pending(session: &Session, files: &[Listed]) {
     let (own, received): (Vec<_>, Vec<_>) =
         files.iter().filter(|it| it.is_pending).partition(|it| it.permission.is_none());
     for file in own {
-        session.terminal.notice(&format!("{}: a change of its keys was cut short, so its recipients cannot use it; repeat that command", escape(&file.name)));
+        session.terminal.notice(&format!("{}: a change of its keys was cut short, so its recipients cannot use it; repeat that command", escape(file.name.as_bytes())));
     }
     if !received.is_empty() {
         session.terminal.notice(&format!("only this device knows of {} so far; each `caligo share inbox` saves more with the service, while there is room", count(received.len(), "received file")));
@@ -74,8 +74,8 @@ fn tell_of_pending(session: &Session, files: &[Listed]) {
 impl Ls {
     pub fn run(self, session: &mut Session, options: Options) -> Result<()> {
         let files = match self.offline {
-            true => open(session, options)?.remembered()?.list(),
-            false => open_to_send(session, options)?.list()?,
+            true => open(session, options)?.list_offline()?,
+            false => open_for_requests(session, options)?.list()?,
         };
         if self.long || session.global.json {
             let lines: Vec<_> = files.iter().map(long_line).collect();
@@ -83,9 +83,9 @@ impl Ls {
         } else {
             session.terminal.clear();
             let out = &mut session.out;
-            let written = files
-                .iter()
-                .try_for_each(|it| out.name(&it.name).and_then(|()| out.write_all(b"\n")));
+            let written = files.iter().try_for_each(|it| {
+                out.name(it.name.as_bytes()).and_then(|()| out.write_all(b"\n"))
+            });
             out.unless_closed(written.context(|| "standard output"))?;
         }
         tell_of_pending(session, &files);
@@ -95,13 +95,13 @@ impl Ls {
 
 impl Inbox {
     pub fn run(self, session: &mut Session, options: Options) -> Result<()> {
-        let account = open_to_send(session, options)?;
-        let (news, mut files) = (account.inbox()?, account.remembered()?.list());
+        let account = open_for_requests(session, options)?;
+        let (news, mut files) = (account.inbox()?, account.list_offline()?);
         files.retain(|it| it.permission.is_some());
         let is_new = |file: &Listed| news.binary_search_by(|it| it.name.cmp(&file.name)).is_ok();
         let entry = |file: &Listed| {
             let mut json = as_json(file);
-            json["new"] = is_new(file).into();
+            json["is_new"] = is_new(file).into();
             json
         };
         let line = |file: &Listed| {

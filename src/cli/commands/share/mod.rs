@@ -88,7 +88,7 @@ fn open(session: &Session, options: Options) -> Result<Account> {
 }
 
 /// For a command that makes requests.
-fn open_to_send(session: &Session, options: Options) -> Result<Account> {
+fn open_for_requests(session: &Session, options: Options) -> Result<Account> {
     let account = open(session, options.clone())?;
     pace::prepare(session, &account, &options).map(|()| account)
 }

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use caligo_report::{Progress, Result, count, error, size};
+use caligo_report::{Progress, Result, about, count, error, size, span};
 use caligo_share::{Plan, Rhythm, Tally};
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::open;
-use crate::cli::costs::about;
-use crate::cli::output::span;
 use crate::cli::session::Session;
 use crate::share::{Account, Options};
 
@@ -66,10 +64,17 @@ pub fn in_words(rhythm: Rhythm, plan: &Plan) -> String {
 }
 
 pub fn as_json(rhythm: Rhythm, plan: &Plan) -> Value {
+    let cost = rhythm.daily_cost(plan);
     json!({
         "interval_seconds": rhythm.interval.as_secs_f64(),
         "batch_blocks": rhythm.class,
-        "daily": rhythm.daily_cost(plan),
+        "daily_requests": cost.requests,
+        "daily_upload_bytes": cost.upload_bytes,
+        "daily_download_bytes": cost.download_bytes,
+        "daily_most_mail_ticks": cost.most_mail_ticks,
+        "daily_most_inbox_bytes": cost.most_inbox_bytes,
+        "daily_accesses": cost.accesses,
+        "daily_least_bytes_between_servers": cost.least_bytes_between_servers,
     })
 }
 

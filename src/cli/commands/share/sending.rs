@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::listing::{as_json, find};
 use super::status::seconds;
-use super::{open, open_to_send};
+use super::{open, open_for_requests};
 use crate::cli::session::Session;
 use crate::share::{Options, Permission};
 
@@ -62,7 +62,7 @@ impl Send {
             Allow::Write => Permission::Write,
             Allow::ReadWrite => Permission::ReadWrite,
         };
-        let (to, account) = (self.anonym.parse()?, open_to_send(session, options)?);
+        let (to, account) = (self.anonym.parse()?, open_for_requests(session, options)?);
         account.send(&self.name, &to, allow)?;
         let plan = account.remembered()?.plan();
         let text = format!(
@@ -77,7 +77,7 @@ impl Send {
 
 impl Revoke {
     pub fn run(self, session: &mut Session, options: Options) -> Result<()> {
-        let (to, account) = (self.anonym.parse()?, open_to_send(session, options)?);
+        let (to, account) = (self.anonym.parse()?, open_for_requests(session, options)?);
         let others = account.revoke(&self.name, &to)?;
         let mut text = "Revoked. Copies that were fetched earlier stay where they are.".to_owned();
         if others > 0 {

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use caligo_report::{Result, size};
+use caligo_report::{Result, size, span};
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::{open, pace};
-use crate::cli::output::span;
 use crate::cli::session::Session;
 use crate::share::{Account, Options};
 
@@ -48,7 +47,7 @@ pub fn describe(account: &Account, options: &Options) -> Result<(Value, String)>
         "capacity_bytes": space.quota,
         "used_bytes": space.used,
         "largest_file_bytes": space.largest_file,
-        "block_bytes": plan.block_size,
+        "block_size_bytes": plan.block_size,
         "inbox_interval_seconds": plan.inbox_interval,
         "inbox_lifetime_seconds": plan.inbox_lifetime,
         "drip": drip.map(|it| pace::as_json(it, &plan)),

@@ -3,13 +3,13 @@
 mod cluster;
 
 use caligo_remote::HistoryCode;
-use caligo_report::{Result, count, escape, size};
+use caligo_report::{Result, count, escape, size, span};
 use caligo_sync::Reading;
 use clap::Args;
 use serde_json::{Value, json};
 
 use crate::cli::costs::{Costs, SPLIT_TRAFFIC};
-use crate::cli::output::{merged, set_location, span};
+use crate::cli::output::{merged, set_location};
 use crate::cli::session::Session;
 use crate::header::Mode;
 use crate::vault::{self, EngineStatus, SyncStatus};

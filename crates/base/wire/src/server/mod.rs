@@ -12,11 +12,9 @@ use std::io::{self, ErrorKind};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use caligo_report::{Result, fail};
-use parking_lot::Mutex;
 use rustls::ServerConfig;
 
 pub use budget::Lease;
@@ -25,7 +23,7 @@ pub use standing::Standing;
 
 use crate::acceptor::Acceptor;
 use crate::{
-    Credential, Identity, MAX_FRAME_LEN, MIN_FRAME_LEN, Registry, ServiceName, Stream, tls,
+    Credential, Identity, MAX_FRAME_LEN, MIN_FRAME_LEN, Registry, ServiceName, Stream, Threads, tls,
 };
 use budget::Budget;
 use meters::Meters;
@@ -121,7 +119,7 @@ struct Shared {
     replies: Budget,
     spares: Spares,
     is_stopping: AtomicBool,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    threads: Threads,
 }
 
 /// A running server. Dropping it finishes the requests in hand, and ends all its threads.
@@ -151,7 +149,7 @@ impl Server {
             replies: Budget::new(limits.bytes_in_flight),
             spares: Spares::new(limits.bytes_in_flight / 2),
             is_stopping: AtomicBool::new(false),
-            threads: Mutex::default(),
+            threads: Threads::default(),
         });
         let for_acceptor = shared.clone();
         let acceptor = Acceptor::start(listener, move |tcp| spawn(&for_acceptor, tcp.into()))?;
@@ -161,11 +159,7 @@ impl Server {
 
 fn spawn(shared: &Arc<Shared>, tcp: Arc<TcpStream>) {
     let (place, own) = (shared.places.arrive(tcp.clone()), shared.clone());
-    let serve = move || connection::serve(&own, tcp, &place);
-    let mut threads = shared.threads.lock();
-    threads.retain(|thread| !thread.is_finished());
-    // Without a thread the connection is closed, and the client tries again.
-    threads.extend(thread::Builder::new().name("connection".into()).spawn(serve));
+    shared.threads.spawn("connection", move || connection::serve(&own, tcp, &place));
 }
 
 impl Drop for Server {
@@ -174,8 +168,6 @@ impl Drop for Server {
         self.shared.is_stopping.store(true, Relaxed);
         self.shared.services.iter().for_each(|service| service.stop());
         self.shared.places.close();
-        for thread in self.shared.threads.lock().drain(..) {
-            let _ = thread.join();
-        }
+        self.shared.threads.join();
     }
 }

@@ -15,7 +15,6 @@ const MAX_NAME_LEN: usize = 255;
 
 /// A file of the account's, or one that it has received.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Listed {
     /// `LABEL/NAME` if it was received.
     pub name: Vec<u8>,
@@ -31,7 +30,6 @@ pub struct Listed {
 
 /// In bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Space {
     /// For all of the account's files.
     pub quota: u64,

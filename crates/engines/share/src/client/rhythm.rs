@@ -20,7 +20,7 @@ pub struct Rhythm {
 }
 
 /// What a day costs if no tick is skipped. Bytes are without those of TLS.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DailyCost {
     /// Each goes to both servers.
     pub requests: u64,

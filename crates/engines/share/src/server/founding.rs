@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use caligo_crypto::{MasterKey, checksum, random};
+use caligo_crypto::{MasterKey, file_body, frame_file, random};
 use caligo_report::{Context, Result, fail, show_path};
 use caligo_wire::Address;
 use serde::{Deserialize, Serialize};
@@ -97,14 +97,12 @@ impl Founding {
     }
 
     fn decode(saved: &[u8]) -> Option<Self> {
-        let (body, _) = saved.split_last_chunk().filter(|(body, sum)| checksum(body) == **sum)?;
-        postcard::from_bytes(body.strip_prefix(MAGIC)?).ok()
+        postcard::from_bytes(file_body(MAGIC, saved)?).ok()
     }
 
     pub fn save(&self, settings: &Settings) -> Result<()> {
-        let (file, body) =
-            (settings.folder.join(FOUNDING), Zeroizing::new([MAGIC, &encode(self)].concat()));
-        let saved = Zeroizing::new([&body[..], &checksum(&body)].concat());
+        let (file, saved) =
+            (settings.folder.join(FOUNDING), frame_file(MAGIC, &Zeroizing::new(encode(self))));
         settings.host.disk.replace(&file, &saved).context(|| show_path(&file))
     }
 

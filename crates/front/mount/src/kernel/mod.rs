@@ -6,6 +6,7 @@ mod cache;
 mod crew;
 mod editing;
 mod listing;
+mod news;
 mod nodes;
 mod reading;
 mod requests;

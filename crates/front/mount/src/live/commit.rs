@@ -47,7 +47,7 @@ impl Live {
             return self.commit().map(|()| None);
         };
         // The log names inodes whose numbers a swap has reserved.
-        let logged = self.store.backing.flush().and_then(|()| self.log.write(mark));
+        let logged = self.setup.backing.flush().and_then(|()| self.log.write(mark));
         self.or_stop(logged)
     }
 
@@ -86,12 +86,12 @@ impl Live {
                 self.take_in(merged)?;
             }
             // Else two mounts would answer each other's commits for ever.
-            let only_follows = self.store.reach == Reach::Shared && self.changed_since.is_none();
+            let only_follows = self.setup.reach == Reach::Shared && self.changed_since.is_none();
             if (only_follows && self.draft.try_catch_up()?) || self.draft.try_commit()? {
                 break;
             }
         }
-        self.store.backing.flush()?;
+        self.setup.backing.flush()?;
         self.log.restart();
         (self.changed_since, self.promises) = (None, Promises::after_commit(self.draft.space()?));
         Ok(())
@@ -106,7 +106,7 @@ impl Live {
                 .map(|it| it.unfinished + it.returning > self.draft.room().limits.headroom / 4)
         };
         if self.draft.wants_repacking()? || (is_short && is_held()?) {
-            self.store.files.begin(self.store.tidying_seat.clone())?.finish()?;
+            self.setup.files.begin(self.setup.tidying_seat.clone())?.finish()?;
             // Even without a new tree, a commit deletes what is no longer held.
             self.changed_since = Some(std::time::Instant::now());
             self.commit()?;
@@ -115,7 +115,7 @@ impl Live {
     }
 
     fn take_in(&mut self, Merged { before, inodes, names, conflicts }: Merged) -> Result<()> {
-        conflicts.iter().for_each(|conflict| self.store.progress.notice(&conflict.to_string()));
+        conflicts.iter().for_each(|conflict| self.setup.progress.notice(&conflict.to_string()));
         self.news.extend(names.into_iter().map(|(dir, name)| News::Name(dir, name)));
         for ino in inodes {
             let (Some(old), new) = (before.find_inode(ino)?, self.view().find_inode(ino)?) else {
@@ -141,7 +141,7 @@ impl Live {
                 false => News::Replaced { ino, copy: None },
             };
             if is_open && news == (News::Replaced { ino, copy: None }) {
-                self.store.progress.notice(
+                self.setup.progress.notice(
                     "a command replaced a file that is open, and no copy of it could be kept",
                 );
             }

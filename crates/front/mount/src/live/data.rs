@@ -139,7 +139,7 @@ impl Live {
             self.draft.set_size(ino, offset + new.len() as u64)?;
         }
         // A block that is written whole is seldom written again soon.
-        if new.len() as u64 == block_size && self.store.reach == Reach::Local {
+        if new.len() as u64 == block_size && self.setup.reach == Reach::Local {
             self.spill(ino, block).and_then(|()| self.draft.flush())
         } else {
             Ok(())
@@ -181,7 +181,7 @@ impl Live {
 
     pub(super) fn relieve(&mut self) -> Result<()> {
         let most =
-            if self.store.reach == Reach::Local { MAX_DIRTY_BYTES } else { SHARED_DIRTY_BYTES };
+            if self.setup.reach == Reach::Local { MAX_DIRTY_BYTES } else { SHARED_DIRTY_BYTES };
         if self.dirty_bytes >= most { self.spill_all() } else { Ok(()) }
     }
 }

@@ -34,7 +34,7 @@ pub use sharing::FRESH_FOR;
 
 /// Where a [`Live`] tree keeps its changes.
 #[derive(Clone)]
-pub struct Store {
+pub struct Setup {
     /// The vault's tree.
     pub files: Files,
     /// The engine below it.
@@ -55,7 +55,7 @@ pub struct Store {
 
 /// A tree that is changed in many small steps, and committed in a few large ones.
 pub struct Live {
-    store: Store,
+    setup: Setup,
     draft: Draft,
     log: Log,
     dirty: BTreeMap<(Ino, u64), DirtyBlock>,
@@ -78,32 +78,32 @@ impl Live {
     }
 
     /// Starts from the newest tree, and commits what a mount that crashed had promised.
-    pub fn open(store: Store, master: &MasterKey) -> Result<Self> {
-        let mut live = Self::replay(store, master)?;
+    pub fn open(setup: Setup, master: &MasterKey) -> Result<Self> {
+        let mut live = Self::replay(setup, master)?;
         // A log needs its reservation to outlast a crash, and another device may revoke that.
-        if live.store.reach == Reach::Local {
+        if live.setup.reach == Reach::Local {
             live.log.create()?;
         }
         Ok(live)
     }
 
     /// Like [`open`](Self::open), but it leaves the log as it is.
-    pub fn replay(store: Store, master: &MasterKey) -> Result<Self> {
-        let had_log = Self::has_log(&*store.disk, &store.state_dir);
+    pub fn replay(setup: Setup, master: &MasterKey) -> Result<Self> {
+        let had_log = Self::has_log(&*setup.disk, &setup.state_dir);
         // Without a log there is nothing to go on from, and the seat may have been an import's.
-        let mark = match store.reach {
-            Reach::Local => store.files.last_mark(&*store.seat)?,
+        let mark = match setup.reach {
+            Reach::Local => setup.files.last_mark(&*setup.seat)?,
             Reach::Shared => None,
         };
-        let draft = store.files.begin_lasting(store.seat.clone(), mark)?;
+        let draft = setup.files.begin_lasting(setup.seat.clone(), mark)?;
         if had_log && draft.mark().is_none() {
-            store.progress.notice(
+            setup.progress.notice(
                 "a mount crashed here, and the vault went on without it; its last few seconds of changes may be lost",
             );
         }
         let mut live = Self {
-            log: Log::new(master, store.disk.clone(), &store.state_dir),
-            store,
+            log: Log::new(master, setup.disk.clone(), &setup.state_dir),
+            setup,
             draft,
             dirty: BTreeMap::new(),
             dirty_bytes: 0,
@@ -119,7 +119,7 @@ impl Live {
             let (changes, has_gap) = live.log.read(mark)?;
             // A power cut can do this too, to batches that were not promised yet. So it is no error.
             if has_gap {
-                live.store.progress.notice("a mount's log is damaged; changes from the seconds before its crash may be lost");
+                live.setup.progress.notice("a mount's log is damaged; changes from the seconds before its crash may be lost");
             }
             for change in changes {
                 live.prepare(&change)
@@ -141,9 +141,9 @@ impl Live {
         }
         self.drop_hidden()?;
         self.commit()?;
-        Self::discard_log(&*self.store.disk, &self.store.state_dir)?;
+        Self::discard_log(&*self.setup.disk, &self.setup.state_dir)?;
         self.draft.close()?;
-        self.store.backing.flush()
+        self.setup.backing.flush()
     }
 
     /// Gives up whatever a log holds that no commit does.
@@ -154,8 +154,8 @@ impl Live {
             .context(|| show_path(&path))
     }
 
-    pub(crate) fn store(&self) -> &Store {
-        &self.store
+    pub(crate) fn setup(&self) -> &Setup {
+        &self.setup
     }
 
     /// Names, attributes and sizes. File data is read through [`piece`](Self::piece).
@@ -188,7 +188,7 @@ impl Live {
     fn or_stop<T>(&mut self, outcome: Result<T>) -> Result<T> {
         outcome.inspect_err(|cause| {
             if self.failure.replace(cause.clone()).is_none() {
-                self.store.progress.notice(&format!(
+                self.setup.progress.notice(&format!(
                     "the mount takes no more changes until it is mounted again: {cause}"
                 ));
             }

@@ -263,7 +263,7 @@ impl Live {
     pub fn cut_off_holders(&mut self, ino: Ino) {
         if self.opens.remove(&ino).is_some() {
             self.hidden.remove(&ino);
-            self.store.progress.notice("others took this mount's place while it was away, so a file that is open must be opened again");
+            self.setup.progress.notice("others took this mount's place while it was away, so a file that is open must be opened again");
         }
     }
 

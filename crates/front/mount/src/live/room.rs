@@ -69,7 +69,7 @@ impl Live {
             fail!(Full, "the vault is full");
         }
         if self.promises.on_disk < bytes {
-            let free = self.store.backing.free_on_disk().saturating_sub(DISK_RESERVE + unwritten);
+            let free = self.setup.backing.free_on_disk().saturating_sub(DISK_RESERVE + unwritten);
             if free == 0 && !is_freeing {
                 fail!(Full, "the disk that holds this device's journal is full");
             }

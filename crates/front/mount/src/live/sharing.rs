@@ -47,7 +47,7 @@ impl Sharing {
 impl Live {
     /// Takes in what other devices have done, before a request is answered.
     pub fn freshen(&mut self) -> Result<()> {
-        if self.store.reach == Reach::Local || self.failure.is_some() {
+        if self.setup.reach == Reach::Local || self.failure.is_some() {
             return Ok(());
         }
         if self.sharing.is_dozing {
@@ -81,7 +81,7 @@ impl Live {
 
     /// There must be no changes.
     pub(super) fn start_over(&mut self) -> Result<()> {
-        let draft = self.store.files.begin_lasting(self.store.seat.clone(), None)?;
+        let draft = self.setup.files.begin_lasting(self.setup.seat.clone(), None)?;
         self.promises = Promises::after_commit(draft.space()?);
         let before = std::mem::replace(&mut self.draft, draft).view().clone();
         self.sharing.outdated.get_or_insert(before);

@@ -87,7 +87,7 @@ fn is_match(mut pattern: &[u8], mut name: &[u8]) -> bool {
 }
 
 pub fn command(request: &Request, reply: &mut Reply<'_>) -> Answer {
-    let known = [("count", 0, 0), ("list", 0, 0), ("info", 0, usize::MAX), ("docs", 0, usize::MAX)];
+    let known = [("count", 0, 0), ("list", 0, 3), ("info", 0, usize::MAX), ("docs", 0, usize::MAX)];
     let name = if request.count() == 1 { "info" } else { subcommand("command", request, &known)? };
     let find = |name| Spec::find(name).filter(|spec| spec.is_listed());
     let specs: Vec<_> = match request.count() {
@@ -96,6 +96,9 @@ pub fn command(request: &Request, reply: &mut Reply<'_>) -> Answer {
     };
     match name {
         "count" => reply.count(specs.len()),
+        "list" if request.count() > 2 => {
+            return Err(unsupported("command list filterby", "the whole list is short"));
+        }
         "list" => {
             reply.array(specs.len());
             specs.iter().flatten().for_each(|spec| reply.bulk(spec.name));

@@ -47,6 +47,7 @@ impl Session<'_> {
             "setinfo" if says("lib-name") || says("lib-ver") => reply.ok(),
             "no-evict" | "no-touch" if says("on") || says("off") => reply.ok(),
             "reply" if says("on") => reply.ok(),
+            "tracking" if says("off") => reply.ok(),
             "reply" if says("off") || says("skip") => {
                 return Err(unsupported("client reply", "every command is answered"));
             }

@@ -54,6 +54,7 @@ fn what_is_not_offered_says_why_and_takes_no_step() {
         ("HSET a b c", "HSET is not supported: values are sealed strings"),
         ("WATCH a", "WATCH is not supported: there are no transactions"),
         ("CONFIG SET save 1", "CONFIG SET is not supported"),
+        ("COMMAND LIST FILTERBY PATTERN get", "COMMAND LIST FILTERBY is not supported"),
         ("CLIENT TRACKING on", "CLIENT TRACKING is not supported"),
         ("CLIENT REPLY off", "CLIENT REPLY is not supported"),
         ("SELECT 1", "DB index is out of range"),

@@ -1,21 +1,22 @@
 //! The engine as [`Records`]: calls that wait at the same time share rounds.
 
+mod upkeep;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use caligo_crypto::MasterKey;
 use caligo_records::{
-    Finding, Limits, NewRecord, Padded, ReadOnly, Record, RecordId, Records, Swap, Takeover,
-    Upkeep, Usage, Version,
+    Limits, NewRecord, Padded, ReadOnly, Record, RecordId, Records, Swap, Usage, Version,
 };
-use caligo_report::{Error, ErrorKind, Result, count, error, fail};
+use caligo_report::{Error, ErrorKind, Result, error, fail};
 use parking_lot::{FairMutex, Mutex};
 
-use crate::client::{self, Answer, Context, Operation, Rebuild, Rebuilt, Salvage, Session};
+use crate::client::{self, Answer, Context, Operation, Salvage, Session};
 use crate::keys::{Keys, Name};
 use crate::state::State;
-use crate::{Device, Server, Settings, Wishes};
+use crate::{Device, Server, Settings};
 
 type Asks = Vec<(Name, Operation)>;
 type Ticket = Arc<Mutex<Option<Result<Vec<Answer>>>>>;
@@ -203,7 +204,7 @@ impl SplitEngine {
         })
     }
 
-    /// The most layers that any stored block has now. It looks at every record.
+    /// The most layers that any stored block has now. It looks at every record, and is for tests.
     pub fn most_layers(&self) -> Result<usize> {
         self.with_session(|it| {
             Ok(it.state.map.table.iter().map(|(_, it)| it.trail.slots.len()).max().unwrap_or(0))
@@ -230,37 +231,6 @@ impl SplitEngine {
     pub fn has_failed(&self) -> bool {
         let turn = self.turn.lock();
         turn.owes_close && turn.session.is_none()
-    }
-
-    fn rebuild(&self, how: Rebuild) -> Result<Vec<String>> {
-        let mut turn = self.turn.lock();
-        (turn.session, turn.owes_close) = (None, false);
-        let Rebuilt { went_back, lost_records: lost } = client::rebuild(&self.context, how)?;
-        turn.failure = None;
-        self.in_turn(&mut turn, |_| Ok(()))?;
-        let loss = (lost > 0).then(|| format!("gave up {}", count(lost, "unreadable block")));
-        let done = if went_back {
-            "rebuilt the vault from its last checkpoint, without whatever was written after it"
-        } else {
-            "rebuilt the vault from this device's state"
-        };
-        Ok([done.into()].into_iter().chain(loss).collect())
-    }
-
-    /// Whether this device cannot go on as it is.
-    fn is_stuck(&self) -> Result<bool> {
-        self.turn.lock().session = None;
-        match self.status() {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::NotAllowed | ErrorKind::Damaged | ErrorKind::RolledBack
-                ) =>
-            {
-                Ok(true)
-            }
-            status => status.map(|_| false),
-        }
     }
 }
 
@@ -328,69 +298,5 @@ impl Records for SplitEngine {
 impl Padded for SplitEngine {
     fn pad_to(&self, len: usize) {
         self.least_batch.store(len, Relaxed);
-    }
-}
-
-impl Upkeep for SplitEngine {
-    fn check(&self) -> Result<Vec<Finding>> {
-        let mut turn = self.turn.lock();
-        self.in_turn(&mut turn, client::check)
-    }
-
-    /// Only checkpoints are kept twice.
-    fn restore_copies(&self) -> Result<Vec<String>> {
-        match self.with_session(Session::restore_copies) {
-            // The check that follows a repair tells of it.
-            Err(error) if error.kind() == ErrorKind::Damaged => Ok(Vec::new()),
-            outcome => outcome.map(|()| vec!["wrote a full checkpoint to both sides".into()]),
-        }
-    }
-
-    fn write_off_damage(&self) -> Result<Vec<String>> {
-        if self.check()?.is_empty() {
-            return Ok(Vec::new());
-        }
-        self.rebuild(Rebuild { accepts_loss: true, ..Rebuild::default() })
-    }
-
-    fn accept_rollback(&self) -> Result<Vec<String>> {
-        self.turn.lock().session = None;
-        match self.status() {
-            Err(error) if error.kind() == ErrorKind::RolledBack => {
-                let how =
-                    Rebuild { takes_over: true, accepts_rollback: true, ..Rebuild::default() };
-                self.rebuild(how)
-            }
-            status => status.map(|_| Vec::new()),
-        }
-    }
-
-    /// It rebuilds the vault.
-    fn grow(&self, capacity: u64) -> Result<()> {
-        let settings = Settings::choose(&Wishes {
-            capacity: Some(capacity),
-            block_size: Some(self.settings.block_bytes()),
-        })?;
-        if settings.blocks <= self.status()?.settings.blocks {
-            return Ok(());
-        }
-        self.rebuild(Rebuild { settings: Some(settings), ..Rebuild::default() }).map(drop)
-    }
-
-    /// It says nothing if there was no need. Only [`Takeover::KeepNewest`] gives up damaged blocks.
-    fn takeover(&self, how: Takeover) -> Result<Vec<String>> {
-        if !self.is_stuck()? {
-            return if how == Takeover::KeepNewest {
-                self.write_off_damage()
-            } else {
-                Ok(Vec::new())
-            };
-        }
-        let how = Rebuild {
-            takes_over: true,
-            accepts_loss: how == Takeover::KeepNewest,
-            ..Rebuild::default()
-        };
-        self.rebuild(how)
     }
 }
