@@ -6,7 +6,8 @@
 //! to other people, see [`share`].
 //!
 //! A call sends at once, which shows when it was made and roughly how much it moved. To hide
-//! that too, leave `caligo drip` running on the device, with `--pace` in any mode but sync.
+//! that too for a vault, leave `caligo drip` running on the device, with `--pace` in any mode but
+//! sync. For an account, leave `caligo --pace INTERVAL share drip` running.
 //!
 //! ```
 //! # fn main() -> caligo::Result<()> {

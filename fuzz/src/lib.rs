@@ -27,6 +27,7 @@ pub const TARGETS: [(&str, &[Check]); 10] = [
         &[
             caligo_wire::fuzz::hello,
             caligo_store::fuzz::request,
+            caligo_store::fuzz::reply,
             caligo_split::fuzz::request,
             caligo_cluster::fuzz::call,
             caligo_cluster::fuzz::description,

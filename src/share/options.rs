@@ -41,7 +41,7 @@ impl Default for Options {
             home: None,
             progress: Arc::new(Silent),
             passphrase: None,
-            proxy: None,
+            proxy: std::env::var_os("CALIGO_PROXY").map(|it| it.to_string_lossy().into()),
             stretching: Stretching::DEFAULT,
             pace: None,
         }
@@ -49,7 +49,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The same choices as the command line makes.
+    /// The same choices as the command line makes, with the proxy that `CALIGO_PROXY` names.
     pub fn new() -> Self {
         Self::default()
     }

@@ -1,6 +1,6 @@
 //! All files and snapshots, from one vault into another.
 
-use caligo_files::{Files, Imported, ROOT, SnapshotInfo, View};
+use caligo_files::{Files, Imported, ROOT, SnapshotInfo, Unreadable, View};
 use caligo_report::{Error, Result, fail, is_damage, size};
 
 use super::writer::Writer;
@@ -68,24 +68,21 @@ impl Vault {
 }
 
 fn copy(source: &Files, snapshots: &[SnapshotInfo], writer: &Writer) -> Result<Imported> {
-    let mirror = |view: View, is_snapshot| {
-        writer.files.mirror(writer.seat(), &view, is_snapshot).map_err(|error| view.explain(error))
+    let mirror = |view: View, unreadable| {
+        writer.files.mirror(writer.seat(), &view, unreadable).map_err(|error| view.explain(error))
     };
     let mut bytes = 0;
     for SnapshotInfo { name, created, has_losses } in snapshots {
-        let copied = mirror(source.snapshot(name)?, true)?;
         // A snapshot that is recorded is never looked at again, so it must be all that it can be.
-        if let Some(problem) = copied.problems.iter().find(|it| !(*has_losses && is_damage(it))) {
-            let advice =
-                "the copy is unfinished; repair this vault, and run it again with `--force`";
-            return Err(Error::new(
-                problem.kind(),
-                format!("snapshot {name}: {problem}. So {advice}"),
-            ));
-        }
+        let unreadable = if *has_losses { Unreadable::DropDamaged } else { Unreadable::Fail };
+        let copied = mirror(source.snapshot(name)?, unreadable).map_err(|cause| {
+            let remedy = if is_damage(&cause) { "repair the damage, and " } else { "" };
+            let advice = format!("the copy is unfinished; {remedy}run it again with `--force`");
+            Error::new(cause.kind(), format!("snapshot {name}: {cause}. So {advice}"))
+        })?;
         writer.files.begin(writer.seat())?.add_snapshot(name, *created)?;
         bytes += copied.bytes;
     }
-    let present = mirror(source.view()?, false)?;
+    let present = mirror(source.view()?, Unreadable::KeepOlder)?;
     Ok(Imported { bytes: bytes + present.bytes, ..present })
 }

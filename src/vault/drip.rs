@@ -76,7 +76,23 @@ impl Vault {
         let may_pass = |error: &Error| {
             is_gone() || matches!(error.kind(), ErrorKind::NotNow | ErrorKind::Io | ErrorKind::Full)
         };
-        engine.drip_despite(interval, &may_pass)
+        self.drip_despite(engine, interval, &may_pass)
+    }
+
+    /// While it is in trouble it counts as failed, however it comes to end.
+    pub(super) fn drip_despite(
+        &self,
+        engine: &SyncEngine,
+        interval: Duration,
+        may_pass: &dyn Fn(&Error) -> bool,
+    ) -> Result<u64> {
+        let epochs = engine.drip_despite(interval, &|error| {
+            if !self.has_drip_failed() {
+                let _ = self.note_drip_failed(true);
+            }
+            may_pass(error)
+        })?;
+        self.note_drip_failed(engine.drip_trouble().is_some()).map(|()| epochs)
     }
 
     pub(super) fn noting_failed_drip<T>(&self, outcome: Result<T>) -> Result<T> {

@@ -137,7 +137,6 @@ impl Vault {
         })?;
         engine.flush()?;
         if drip_time.is_some() {
-            self.note_drip_failed(engine.drip_trouble().is_some())?;
             return Ok(Committed { pending_bytes: engine.usage()?.pending });
         }
         // A signal ended the mount, and must not also end its last burst.
@@ -149,7 +148,9 @@ impl Vault {
     /// Trouble with the folder is no reason to take the mount away from under its programs.
     fn publish_beside_mount(&self, engine: &SyncEngine, drip_time: Option<Duration>) -> Result<()> {
         if let Some(interval) = drip_time {
-            return engine.drip_despite(interval, &|_| true).map(drop);
+            return self
+                .noting_failed_drip(self.drip_despite(engine, interval, &|_| true))
+                .map(drop);
         }
         let mut trouble = None;
         while !self.options.progress.should_stop() {

@@ -28,7 +28,8 @@ pub enum Mode {
     /// little more than twice plain traffic.
     Split,
     /// On `caligo serve cluster`, for a service with heavy load. It hides which keys are read or
-    /// written from the storage and the network. This library does not check a node's attestation.
+    /// written from the network, and from storage that lacks the nodes' key file. This library
+    /// does not check a node's attestation.
     Cluster,
 }
 

@@ -74,6 +74,13 @@ impl Vault {
             folder_store(&target).with_drafts_in(self.state_dir().join("drafts")),
             &self.options.progress,
         );
+        // What an earlier try left has the names and lengths of newer slots, and would pass for them.
+        for folder in OWN_FOLDERS {
+            let left = store.list(folder).context(|| show_path(&target))?;
+            store
+                .delete_many(&Vec::from_iter(left.iter().map(|it| &*it.name)))
+                .context(|| show_path(&target))?;
+        }
         progress.begin(Stage::Publishing, Some(bytes));
         map_in_parallel(cores(), &blobs, |Blob { name, len, .. }| {
             if progress.should_stop() {

@@ -144,7 +144,7 @@ impl Vault {
 
     pub(super) fn writer(&self) -> Result<Writer> {
         let writer = self.quiet_writer()?;
-        if !self.options.queue && self.has_drip_failed() {
+        if !self.options.queue && matches!(writer.route, Route::Own(..)) && self.has_drip_failed() {
             self.notice("the last drip ended with an error, so changes wait for the next, or for `caligo drip --catch-up`");
         }
         Ok(writer)

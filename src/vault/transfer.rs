@@ -123,7 +123,7 @@ impl Vault {
         let sources: Vec<_> = sources.iter().map(|source| source.as_ref().to_owned()).collect();
         let own = self.home.folders().into_iter().chain(self.local_folder());
         let import = Import {
-            drops_unreadable: false,
+            unreadable: Default::default(),
             to: vault_path(&options.to)?,
             excludes: options.excludes.clone(),
             delete: options.delete,

@@ -174,6 +174,22 @@ fn a_drip_waits_for_a_folder_that_has_gone_and_writes_nothing_in_its_place() {
 }
 
 #[test]
+fn a_provider_that_stalls_the_drip_until_it_is_ended_does_not_get_a_burst() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        let device = Device::new();
+        device.put("first", "first");
+        let drip = dripping(&device, "--drip-time 200ms");
+        std::fs::rename(device.path("vault"), device.path("away")).unwrap();
+        wait_until(|| device.run("--vault away status").out.contains("cannot publish"));
+        drip.end(signal);
+        std::fs::rename(device.path("away"), device.path("vault")).unwrap();
+        let before = device.folder();
+        device.run("mkdir second").exits(0, "the last drip ended with an error");
+        assert!(device.folder() == before);
+    }
+}
+
+#[test]
 fn a_provider_that_stops_the_drip_does_not_get_a_burst() {
     let noise = noise(0, 64 << 10);
     for (limit, content) in [("", Some(&noise[..])), ("--epochs 1000", Some(&noise)), ("", None)] {

@@ -79,6 +79,10 @@ fn a_default_vault_opens_by_its_key_file() {
     for mut device in samples("default") {
         device.secret = None;
         device.assert_goes_on();
+        // A moved vault's place is noted as a whole path, so no sample can hold it.
+        fs::rename(device.path("home/data/vault"), device.path("moved")).unwrap();
+        device.write("home/data/location", device.path("moved").to_str().unwrap());
+        device.assert_holds("new", "by this release");
     }
 }
 
@@ -150,6 +154,7 @@ fn a_split_vault_opens_from_its_checkpoint_alone() {
 #[test]
 fn a_cluster_has_its_files_keys_users_and_rules() {
     for mut device in samples("cluster") {
+        assert!(device.files("node").keys().any(|name| name.contains("/parts/")));
         let node = device.serve("cluster --data node");
         device.variables.push(("CALIGO_VAULT", node.line.clone()));
         device.assert_goes_on();
@@ -188,8 +193,11 @@ fn a_sharing_service_has_its_accounts_files_and_invitations() {
         device.secret = None;
         let first = device.serve("share --first --data a");
         let second = device.serve(&format!("share --peer {} --data b", first.line));
-        let (mut restored, sender, stranger) = (Device::blank(), Device::blank(), Device::blank());
+        let [mut restored, mut sender, stranger] = [(); 3].map(|()| Device::blank());
         fs::rename(device.path("sender"), sender.path("home")).unwrap();
+        sender.variables.push(("CALIGO_PASSPHRASE", "correct horse".into()));
+        assert_eq!(sender.json("share status")["proxy"], "proxy.invalid:9050");
+        assert_eq!(sender.json("share status --proxy none")["has_passphrase"], true);
         restored.variables.push(("CALIGO_PASSPHRASE", device.line_of("recovery-key")));
         for (user, command) in [(&device, "join"), (&sender, "join"), (&restored, "restore")] {
             user.ok(&format!("share {command} {}", second.line));

@@ -231,6 +231,8 @@ fn excludes_match_however_a_path_is_spelled_and_are_never_deleted() {
         assert!(!listed.contains("build") && listed.contains("kept.raw"), "{pattern}");
     }
     assert!(device.ok("put q/a --dry-run --exclude *q* --exclude /gone").contains("gone"));
+    let around = format!("put q/a --dry-run --exclude {}/*", device.path("link").display());
+    assert!(device.ok(&around).contains("gone"));
     device.ok("put q/a --exclude build");
     device.remove("q/a/sub");
     device.ok("put q/a --delete --exclude *.raw --exclude build");

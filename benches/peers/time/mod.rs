@@ -15,8 +15,8 @@ pub fn limits(bench: &Bench) {
     machine::print_limits(bench);
 }
 
-/// The floor is the longest of three times: for the cryptography and the oblivious code on all
-/// cores, for the disk's bytes, and for loopback's.
+/// The floor is the longest of three times: what the cryptography and the oblivious code took of all
+/// cores, and what the machine needs at best for the disk's bytes, and for loopback's.
 fn report(bench: &Bench, machine: &Machine, work: &str, line: &str) {
     let profile = Profile::of(bench, line);
     let shares = KINDS.map(|(kind, name)| format!("{name} {:.0}%", 100.0 * profile.share(kind)));

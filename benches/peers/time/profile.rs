@@ -33,7 +33,7 @@ pub const KINDS: [(Work, &str); 7] = [
 const PROGRAM_WORDS: [(Work, &str); 3] = [
     (
         Work::Cryptography,
-        "aegis blake aes gcm ghash argon2 chacha curve25519 caligo_crypto caligo_twoparty",
+        "aegis blake aes gcm ghash chacha curve25519 caligo_crypto caligo_twoparty",
     ),
     (Work::Oblivious, "caligo_oblivious"),
     (Work::Memory, "memmove memcpy memset malloc _int_free"),

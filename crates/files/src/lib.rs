@@ -35,7 +35,7 @@ pub use draft::{
 };
 pub use export::{Export, Exported};
 pub use files::{Files, Host, SnapshotInfo, Space};
-pub use import::{Change, Import, Imported, ListChange, LocalFiles};
+pub use import::{Change, Import, Imported, ListChange, LocalFiles, Unreadable};
 pub use item::{Attributes, ContentVersion, Entry, Ino, Inode, Kind, MAX_FILE_SIZE, ROOT, Time};
 pub use path::{MAX_DEPTH, MAX_NAME_LEN, VaultPath, check_depth, check_name};
 pub use root::WriterId;

@@ -1,12 +1,15 @@
 //! What must hold for any bytes that the parsers of this crate are given.
 
 use std::ffi::OsStr;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
+use std::time::Duration;
 
+use crate::client::replies::{self, Fields};
 use crate::protocol::{Call, decode, encode};
 use crate::s3::profile::section;
-use crate::{Address, Location, Request};
+use crate::{Address, Location, Reply, Request};
 
 /// A location. Neither it nor its refusal can control a terminal, and it hides its credentials.
 pub fn location(input: &[u8]) -> Option<()> {
@@ -63,5 +66,45 @@ pub fn request(input: &[u8]) -> Option<()> {
     assert!(parts.all(|part| matches!(part, Component::Normal(_))));
     let frame = encode(&requests).expect("it was accepted");
     assert_eq!(Vec::from_iter(frame.parts()).concat(), input);
+    Some(())
+}
+
+impl Fields for &[u8] {
+    fn array<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        Ok(Fields::bytes(self, N)?.try_into().expect("it has that length"))
+    }
+
+    fn bytes(&mut self, len: usize) -> io::Result<Vec<u8>> {
+        self.split_off(..len).map(<[u8]>::to_vec).ok_or_else(|| self.malformed())
+    }
+
+    fn malformed(&self) -> io::Error {
+        io::ErrorKind::InvalidData.into()
+    }
+}
+
+/// A server's reply to one request of each kind. It gives no more than was asked for, and its
+/// refusals cannot control a terminal.
+pub fn reply(mut input: &[u8]) -> Option<()> {
+    let server = format!("caligo://server:1/{:064}/{:032}", 0, 0).parse().expect("an address");
+    let requests = [
+        Request::List("log"),
+        Request::Append("log", 5..7, b""),
+        Request::Read(&[("one", 0..4), ("two", 4..8)], Duration::MAX),
+        Request::PutIfAbsent("one", b""),
+        Request::Delete(&[]),
+    ];
+    let replies = replies::read(&mut input, &requests, &server)
+        .inspect_err(|error| assert!(!error.to_string().contains(char::is_control)));
+    for reply in replies.ok()? {
+        assert!(match reply {
+            Reply::Listing(blobs) =>
+                blobs.iter().all(|it| it.name.starts_with("log/") && !it.name.contains("/../")),
+            Reply::Appended(it) => it.earlier.len() + usize::from(it.is_stored) <= 2,
+            Reply::Blobs(blobs) =>
+                blobs.len() == 2 && blobs.iter().flatten().all(|it| it.len() <= 4),
+            Reply::Created(_) | Reply::Done => true,
+        });
+    }
     Some(())
 }

@@ -87,11 +87,14 @@ impl SyncEngine {
                 }
                 Err(error) => Err(error),
             };
+            if served.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+                break;
+            }
+            let must_end = served.as_ref().is_err_and(|error| !may_pass(error));
             let known = std::mem::replace(&mut *self.trouble.lock(), served.clone().err());
             match served {
                 Ok(published) => epochs += published,
-                Err(error) if error.kind() == ErrorKind::Interrupted => break,
-                Err(error) if !may_pass(&error) => return Err(error),
+                Err(error) if must_end => return Err(error),
                 Err(error) => {
                     if known.as_ref() != Some(&error) {
                         self.context

@@ -11,6 +11,8 @@ pub struct Filter {
     relative: GlobSet,
     /// Those that start with `/`. Only they see the folders above a source.
     anchored: GlobSet,
+    /// The relative ones and the anchored ones, [resolved](resolve) as paths on this device.
+    resolved: [GlobSet; 2],
     /// Where the present source is on this device, and whether paths start with its own name.
     start: (Vec<u8>, bool),
 }
@@ -41,11 +43,13 @@ impl Filter {
     pub fn new(patterns: &[String]) -> Result<Self> {
         let trimmed =
             patterns.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/').to_owned());
-        let (mut anchored, relative): (Vec<_>, Vec<_>) =
-            trimmed.partition(|it| it.starts_with('/'));
-        let paths = anchored.iter().chain(&relative).filter(|it| !it.starts_with('*'));
-        anchored.extend(Vec::from_iter(paths.filter_map(|it| resolve(it))));
+        let (anchored, relative): (Vec<_>, Vec<_>) = trimmed.partition(|it| it.starts_with('/'));
+        let resolved = |patterns: &[String]| {
+            let paths = patterns.iter().filter(|it| !it.starts_with('*'));
+            glob_set(paths.filter_map(|it| resolve(it)).collect())
+        };
         Ok(Self {
+            resolved: [resolved(&relative)?, resolved(&anchored)?],
             relative: glob_set(relative)?,
             anchored: glob_set(anchored)?,
             start: Default::default(),
@@ -69,8 +73,13 @@ impl Filter {
             Vec::from_iter(names.iter().flat_map(|name| [b"/", &name[..]].concat()))
         };
         let inside = rooted(&names[usize::from(self.start.1)..]);
+        let (source, [from_here, from_top]) = (&self.start.0[..], &self.resolved);
+        let on_device = [source, &inside].concat();
         names.last().is_some_and(|name| matches(&self.relative, name))
-            || matches(&self.anchored, &[&self.start.0[..], &inside].concat())
+            || matches(&self.anchored, &on_device)
+            || matches(from_here, &on_device)
+            // `/lib/*` is not meant for all of a source in `/usr/lib`.
+            || (matches(from_top, &on_device) && !matches(from_top, source))
             || [rooted(names), inside].iter().any(|path| {
                 matches(&self.anchored, path)
                     || matches(&self.relative, path.get(1..).unwrap_or_default())

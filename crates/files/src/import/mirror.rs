@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use caligo_report::{Error, Result, error, fail};
+use caligo_report::{Error, Result, error, fail, is_damage};
 
 use super::filter::Filter;
 use super::source::{Item, Source, Start};
 use super::store::{Slot, Storing};
-use super::{Change, Import, Imported, ListChange};
+use super::{Change, Import, Imported, ListChange, Unreadable};
 use crate::draft::{check_file_size, trim_zeros};
 use crate::files::Files;
 use crate::item::{Attributes, Entry, Extent, Ino, Inode, Kind};
@@ -135,10 +135,13 @@ impl<'a, S: Source> Mirror<'a, S> {
         match outcome {
             Err(Failure::Vault(error)) => return Err(error),
             Err(Failure::Source(cause)) => {
-                self.report.problems.push(Error::new(
-                    cause.kind(),
-                    format!("{}: {cause}", self.source.show(dir, name)),
-                ));
+                let problem =
+                    Error::new(cause.kind(), format!("{}: {cause}", self.source.show(dir, name)));
+                match self.import.unreadable {
+                    Unreadable::Fail => return Err(problem),
+                    Unreadable::DropDamaged if !is_damage(&cause) => return Err(problem),
+                    _ => self.report.problems.push(problem),
+                }
             }
             Ok(()) => {}
         }
@@ -164,9 +167,10 @@ impl<'a, S: Source> Mirror<'a, S> {
         let outcome =
             if self.is_excluded() { Ok(()) } else { self.mirror(dir, name, folder, stored_as) };
         self.path.truncate(self.path.names().len() - 1);
-        if let (Err(Failure::Source(_)), Target::Store(storing), Some(folder)) =
+        if let (Err(Failure::Source(cause)), Target::Store(storing), Some(folder)) =
             (&outcome, &mut self.target, folder)
-            && self.import.drops_unreadable
+            && self.import.unreadable == Unreadable::DropDamaged
+            && is_damage(cause)
             && storing.draft.view().lookup(folder, stored_as)?.is_some()
         {
             storing.draft.remove_tree(folder, stored_as)?;

@@ -37,10 +37,22 @@ pub struct Import {
     pub excludes: Vec<String>,
     /// Whether to remove from the stored folders what their sources no longer have.
     pub delete: bool,
-    /// Whether an older version goes when its replacement cannot be read.
-    pub drops_unreadable: bool,
+    /// What becomes of a source that cannot be read.
+    pub unreadable: Unreadable,
     /// The device and inode numbers of folders to leave out, such as the vault's own.
     pub forbidden: Vec<(u64, u64)>,
+}
+
+/// What storing does about a source that cannot be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unreadable {
+    /// It is reported, and its older version stays.
+    #[default]
+    KeepOlder,
+    /// If it is damaged, it is reported, and its older version goes. Else nothing is committed.
+    DropDamaged,
+    /// Nothing is committed.
+    Fail,
 }
 
 /// What storing does to one path.
@@ -166,17 +178,16 @@ impl Files {
         self.import_from(writers, local, &local.starts, import, self.shelf.hash(&job), plan)
     }
 
-    /// Makes this tree a copy of another vault's, in one commit. Where a file cannot be read, its
-    /// older version stays, unless `drops_unreadable`.
+    /// Makes this tree a copy of another vault's, in one commit.
     pub fn mirror(
         &self,
         writers: Arc<dyn Writers>,
         source: &View,
-        drops_unreadable: bool,
+        unreadable: Unreadable,
     ) -> Result<Imported> {
         let starts =
             [Start { dir: (ROOT, VaultPath::default()), name: b".".to_vec(), stored_as: None }];
-        let import = Import { delete: true, drops_unreadable, ..Import::default() };
+        let import = Import { delete: true, unreadable, ..Import::default() };
         let plan = self.plan_from(source, &starts, &import, None)?;
         if !plan.changes_anything() && plan.problems.is_empty() {
             return Ok(plan);

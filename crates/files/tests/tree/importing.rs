@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
+use caligo_files::Unreadable::{DropDamaged, Fail, KeepOlder};
 use caligo_files::{Import, Imported, LocalFiles};
 use caligo_report::{ErrorKind, Result};
 use caligo_testkit::{MemoryRecords, noise};
@@ -112,13 +113,13 @@ fn a_tree_is_mirrored_between_block_sizes() {
     small.change(|draft| write(draft, "d/sparse", &sparse).and_then(|_| write(draft, "empty", "")));
     let (large, back) = (Rig::on(MemoryRecords::new(20_000, 1 << 20)), Rig::new(1 << 20));
     back.change(|draft| write(draft, "replaced", "x"));
-    large.files.mirror(seat(0), &small.files.view().unwrap(), false).unwrap();
-    back.files.mirror(seat(0), &large.files.view().unwrap(), false).unwrap();
+    large.files.mirror(seat(0), &small.files.view().unwrap(), KeepOlder).unwrap();
+    back.files.mirror(seat(0), &large.files.view().unwrap(), KeepOlder).unwrap();
     assert!(contents(&back.files.view().unwrap()) == small.contents());
     assert!(
         !back
             .files
-            .mirror(seat(0), &large.files.view().unwrap(), false)
+            .mirror(seat(0), &large.files.view().unwrap(), KeepOlder)
             .unwrap()
             .changes_anything()
     );
@@ -127,17 +128,17 @@ fn a_tree_is_mirrored_between_block_sizes() {
 #[test]
 fn a_copy_keeps_its_version_of_a_file_that_the_source_has_lost() {
     let (source, backup) = (Rig::new(1 << 20), Rig::new(1 << 20));
-    let refresh = |drops_unreadable| {
-        backup.files.mirror(seat(0), &source.files.view().unwrap(), drops_unreadable).unwrap()
-    };
+    let refresh =
+        |unreadable| backup.files.mirror(seat(0), &source.files.view().unwrap(), unreadable);
     source.change(|draft| write(draft, "file", noise(1, 3 * BLOCK)));
-    refresh(false);
+    refresh(KeepOlder).unwrap();
     let sound = backup.contents();
     source.change(|draft| write(draft, "file", noise(2, 3 * BLOCK)));
     source.records.damage(*source.records.ids(false).last().unwrap());
-    assert_eq!(refresh(false).problems.len(), 1);
+    assert_eq!(refresh(KeepOlder).unwrap().problems.len(), 1);
+    assert_eq!(refresh(Fail).unwrap_err().kind(), ErrorKind::Damaged);
     assert!(backup.contents() == sound);
-    // A snapshot must not show a version that it never had.
-    assert_eq!(refresh(true).problems.len(), 1);
+    // A snapshot with accepted losses must not show a version that it never had.
+    assert_eq!(refresh(DropDamaged).unwrap().problems.len(), 1);
     assert!(backup.contents().is_empty());
 }

@@ -1,6 +1,6 @@
 //! The store that a `caligo serve store` holds. Every call is one round trip.
 
-mod replies;
+pub(crate) mod replies;
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;

@@ -14,15 +14,36 @@ use crate::{Appended, Blob, MAX_LOG_ENTRY_LEN, Read, Reply, Request, check_name}
 const MAX_LIST_BYTES: usize = MAX_FRAME_LEN;
 const BYTES_AN_ENTRY: usize = 64;
 
-struct Reader<'a, 'b> {
-    incoming: &'a mut Incoming<'b>,
+/// Where a reply's fields come from.
+pub trait Fields {
+    fn array<const N: usize>(&mut self) -> io::Result<[u8; N]>;
+    fn bytes(&mut self, len: usize) -> io::Result<Vec<u8>>;
+    fn malformed(&self) -> io::Error;
+}
+
+impl Fields for Incoming<'_> {
+    fn array<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        Incoming::array(self)
+    }
+
+    fn bytes(&mut self, len: usize) -> io::Result<Vec<u8>> {
+        Incoming::bytes(self, len)
+    }
+
+    fn malformed(&self) -> io::Error {
+        Incoming::malformed(self)
+    }
+}
+
+struct Reader<'a, F> {
+    incoming: &'a mut F,
     server: &'a Address,
     list_bytes: usize,
 }
 
 /// Stops early at a waiting read that the server paused.
 pub fn read(
-    incoming: &mut Incoming<'_>,
+    incoming: &mut impl Fields,
     requests: &[Request<'_>],
     server: &Address,
 ) -> io::Result<Vec<Reply>> {
@@ -30,7 +51,7 @@ pub fn read(
     requests.iter().map_while(|request| reader.reply(request).transpose()).collect()
 }
 
-impl Reader<'_, '_> {
+impl<F: Fields> Reader<'_, F> {
     fn reply(&mut self, request: &Request<'_>) -> io::Result<Option<Reply>> {
         Ok(Some(match (request, self.tag()?) {
             (Request::Read(_, patience), item::PAUSED) if *patience > MAX_WAIT => return Ok(None),
