@@ -10,7 +10,7 @@ pub fn set_up_heap() {
     for (setting, value) in [
         (libc::M_ARENA_MAX, 1),
         (libc::M_MMAP_THRESHOLD, 32 << 20),
-        (libc::M_TRIM_THRESHOLD, 64 << 20),
+        (libc::M_TRIM_THRESHOLD, 256 << 20),
     ] {
         #[expect(unsafe_code, reason = "no safe crate has this call")]
         // SAFETY: it takes two numbers, and changes a setting under the allocator's own lock.
