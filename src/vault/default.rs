@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use caligo_crypto::{Stretching, hex, random, unique_name};
 use caligo_host::{Disk, RealDisk, unless_missing};
 use caligo_report::{Context, ErrorKind, Result, fail, show_path};
-use caligo_store::Store;
 use zeroize::Zeroizing;
 
 use super::keys::Key;

@@ -160,7 +160,7 @@ fn spoil(device: &Device, slots: &[String]) {
 }
 
 #[test]
-fn a_copy_never_passes_off_an_older_version_for_one_that_it_cannot_read() {
+fn a_copy_records_no_snapshot_that_it_cannot_read_and_keeps_its_sound_version() {
     let mut device = Device::new();
     device.secret = Some(PASSPHRASE.into());
     device.ok("--vault other init --capacity 4MiB --argon2-memory 8MiB");
@@ -173,7 +173,9 @@ fn a_copy_never_passes_off_an_older_version_for_one_that_it_cannot_read() {
     let good = device.folder();
     spoil(&device, &later);
     device.fails("copy --to other", 4, "snapshot two");
-    assert_eq!(device.ok("--vault other ls"), "");
+    device.fails("--vault other ls --snapshot two", 1, "");
+    device.ok("--vault other get file kept");
+    assert!(std::fs::read(device.path("kept")).unwrap() == noise(1, 400_000));
 
     // Nor does a reader that has gone away hide the damage.
     for line in ["check", "get file out"] {

@@ -154,11 +154,22 @@ fn a_split_vault_opens_from_its_checkpoint_alone() {
 #[test]
 fn a_cluster_has_its_files_keys_users_and_rules() {
     for mut device in samples("cluster") {
-        assert!(device.files("node").keys().any(|name| name.contains("/parts/")));
         let node = device.serve("cluster --data node");
         device.variables.push(("CALIGO_VAULT", node.line.clone()));
         device.assert_goes_on();
         device.assert_serves_keys();
+    }
+}
+
+#[test]
+fn a_shard_goes_on_from_its_snapshot_and_the_log_after_it() {
+    for mut device in samples("cluster-snapshot") {
+        assert!(device.files("node").keys().any(|name| name.contains("/parts/")));
+        let node = device.serve("cluster --data node");
+        device.variables.push(("CALIGO_VAULT", node.line.clone()));
+        let proxy = Proxy::start(&device, &[]);
+        let mut client = proxy.connect();
+        assert_eq!([client.call("get early"), client.call("get late")], ["saved", "logged"]);
     }
 }
 
@@ -196,7 +207,7 @@ fn a_sharing_service_has_its_accounts_files_and_invitations() {
         let [mut restored, mut sender, stranger] = [(); 3].map(|()| Device::blank());
         fs::rename(device.path("sender"), sender.path("home")).unwrap();
         sender.variables.push(("CALIGO_PASSPHRASE", "correct horse".into()));
-        assert_eq!(sender.json("share status")["proxy"], "proxy.invalid:9050");
+        assert_eq!(sender.json("share status")["proxy"], "socks5://proxy.invalid:9050");
         assert_eq!(sender.json("share status --proxy none")["has_passphrase"], true);
         restored.variables.push(("CALIGO_PASSPHRASE", device.line_of("recovery-key")));
         for (user, command) in [(&device, "join"), (&sender, "join"), (&restored, "restore")] {
