@@ -2,6 +2,7 @@
 
 use caligo_crypto::{MasterKey, checksum};
 
+use crate::cli::{arguments, passphrase};
 use crate::header::{Mode, Unverified};
 use crate::share::bundle::{Bundle, Content, Item};
 
@@ -58,4 +59,30 @@ fn assert_contained(items: &[Item<'_>]) {
         path.push(item.name);
         assert!(made.insert(path.clone(), item.content == Content::Folder).is_none());
     }
+}
+
+/// A size, a number or a time, as typed after a flag.
+pub fn amount(input: &[u8]) -> Option<()> {
+    let text = str::from_utf8(input).ok()?;
+    let (size, quantity) = (arguments::size(text).ok(), arguments::quantity(text).ok());
+    assert!(size.is_none_or(|it| arguments::size(&it.to_string()) == Ok(it)));
+    assert!(quantity.is_none_or(|it| arguments::quantity(&it.to_string()) == Ok(it)));
+    let time = arguments::time(text).ok().map(caligo_report::span);
+    size.or(quantity).map(drop).or(time.map(drop))
+}
+
+/// A passphrase file. It means the same when an editor adds a line ending or saves it as UTF-16.
+pub fn passphrase_file(input: &[u8]) -> Option<()> {
+    let secret = passphrase::decode(input).ok()?;
+    assert!(!secret.is_empty() && !secret.ends_with(['\r', '\n']));
+    if let Ok(text) = str::from_utf8(input) {
+        let wide = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for saved in [format!("{text}\r\n").into_bytes(), wide] {
+            assert!(
+                passphrase::decode(&saved)
+                    .map_or(saved.len() > passphrase::MAX_LEN, |it| it == secret)
+            );
+        }
+    }
+    Some(())
 }

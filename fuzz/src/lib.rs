@@ -4,11 +4,24 @@
 pub type Check = fn(&[u8]) -> Option<()>;
 
 /// Each target, with the checks that its inputs go to. `fuzz/inputs` has a folder for each.
-pub const TARGETS: [(&str, &[Check]); 10] = [
+pub const TARGETS: [(&str, &[Check]); 14] = [
     ("anonym", &[caligo_share::fuzz::anonym, caligo_share::fuzz::typed_secret]),
+    (
+        "argument",
+        &[caligo::fuzz::amount, caligo::fuzz::passphrase_file, caligo_share::fuzz::wishes],
+    ),
     ("attestation", &[caligo_attest::fuzz::report, caligo_attest::fuzz::certificates]),
     ("bundle", &[caligo::fuzz::bundle]),
+    (
+        "checkpoint",
+        &[
+            caligo_split::fuzz::full_checkpoint,
+            caligo_split::fuzz::partial_checkpoint,
+            caligo_cluster::fuzz::shard_storage,
+        ],
+    ),
     ("header", &[caligo::fuzz::header]),
+    ("letter", &[caligo_share::fuzz::letters]),
     (
         "location",
         &[
@@ -20,6 +33,14 @@ pub const TARGETS: [(&str, &[Check]); 10] = [
     ),
     ("log-entry", &[caligo_remote::fuzz::entries]),
     ("redis", &[caligo_redis::fuzz::conversation]),
+    (
+        "service",
+        &[
+            caligo_wire::fuzz::socks,
+            caligo_store::fuzz::s3_replies,
+            caligo_cluster::fuzz::etcd_reply,
+        ],
+    ),
     ("slot", &[caligo_sync::fuzz::slot]),
     ("tree-node", &[caligo_files::fuzz::node, caligo_files::fuzz::path]),
     (

@@ -1,10 +1,10 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
-mod arguments;
+pub(crate) mod arguments;
 mod commands;
 mod costs;
 mod output;
-mod passphrase;
+pub(crate) mod passphrase;
 mod session;
 mod terminal;
 

@@ -9,7 +9,7 @@ use caligo_crypto::Passphrase;
 use caligo_report::{Context, Result, error, fail, show_path};
 use zeroize::Zeroizing;
 
-const MAX_LEN: usize = 4096;
+pub const MAX_LEN: usize = 4096;
 
 pub type Secret = Zeroizing<String>;
 
@@ -90,7 +90,7 @@ fn run(command: &str) -> Result<Zeroizing<Vec<u8>>> {
 }
 
 /// Takes away what editors add: a byte order mark, the last line ending, and blank lines after it.
-fn decode(bytes: &[u8]) -> Result<Secret> {
+pub fn decode(bytes: &[u8]) -> Result<Secret> {
     if bytes.len() > MAX_LEN {
         fail!(Invalid, "a passphrase has at most {MAX_LEN} bytes");
     }

@@ -56,3 +56,17 @@ fn git_and_sqlite_work() {
     let (device, _providers) = vault("--capacity 32MiB");
     crate::distant::git_and_sqlite_work(&device);
 }
+
+#[test]
+#[ignore = "needs FUSE"]
+fn catching_up_makes_what_is_pending_survive_the_loss_of_the_device() {
+    let (device, _providers) = vault(SMALL);
+    let mount = device.mount("");
+    device.sh("echo first > mnt/file; sync mnt/file");
+    assert!(device.status("pending_bytes") > 0);
+    device.ok("drip --catch-up");
+    mount.end(Signal::KILL);
+    let other = device.teammate();
+    other.ok("takeover");
+    other.assert_holds("file", "first\n");
+}

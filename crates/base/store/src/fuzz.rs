@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::client::replies::{self, Fields};
 use crate::protocol::{Call, decode, encode};
+pub use crate::s3::fuzz::s3_replies;
 use crate::s3::profile::section;
 use crate::{Address, Location, Reply, Request};
 

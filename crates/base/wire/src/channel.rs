@@ -44,9 +44,15 @@ fn closed() -> io::Error {
     io::Error::new(ErrorKind::UnexpectedEof, "the other end hung up")
 }
 
-/// What records travel over. Its reads are buffered.
+/// What bytes travel over. A channel needs one whose reads are buffered.
 pub trait Carrier: Read {
     fn outlet(&mut self) -> impl Write;
+}
+
+impl Carrier for Socket {
+    fn outlet(&mut self) -> impl Write {
+        &*self.tcp
+    }
 }
 
 impl Carrier for BufReader<Socket> {

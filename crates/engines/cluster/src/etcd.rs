@@ -6,7 +6,7 @@ use std::time::Duration;
 use caligo_report::{Result, error, escape, fail};
 use data_encoding::BASE64;
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, Identity, Url};
+use reqwest::{Certificate, Client, Identity, StatusCode, Url};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
@@ -67,6 +67,29 @@ fn bytes(value: &Value) -> Vec<u8> {
     value.as_str().and_then(|it| BASE64.decode(it.as_bytes()).ok()).unwrap_or_default()
 }
 
+pub fn read_reply(status: StatusCode, body: &[u8]) -> std::result::Result<Value, String> {
+    let reply: Value = serde_json::from_slice(body).unwrap_or_default();
+    // A streaming call wraps its reply.
+    let reply = reply.get("result").unwrap_or(&reply);
+    if !status.is_success() || reply.get("header").is_none() {
+        return Err(format!("it answered {status}: {}", escape(&body[..body.len().min(200)])));
+    }
+    Ok(reply.clone())
+}
+
+pub fn entries(reply: &Value) -> Vec<Entry> {
+    let entry = |entry: &Value| {
+        let key = String::from_utf8(bytes(&entry["key"])).ok()?;
+        Some(Entry {
+            name: key.rsplit_once('/')?.1.into(),
+            value: bytes(&entry["value"]),
+            lease: number(&entry["lease"]),
+            created: number(&entry["create_revision"]),
+        })
+    };
+    reply["kvs"].as_array().into_iter().flatten().filter_map(entry).collect()
+}
+
 impl Etcd {
     /// It makes no request yet.
     pub fn new(settings: &EtcdSettings, cluster_name: &str) -> Result<Self> {
@@ -120,17 +143,7 @@ impl Etcd {
                 return Err("its reply is too long".into());
             }
         }
-        let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
-        // A streaming call wraps its reply.
-        let reply = reply.get("result").unwrap_or(&reply);
-        if !response.status().is_success() || reply.get("header").is_none() {
-            return Err(format!(
-                "it answered {}: {}",
-                response.status(),
-                escape(&body[..body.len().min(200)])
-            ));
-        }
-        Ok(reply.clone())
+        read_reply(response.status(), &body)
     }
 
     /// Tries each member once, so a request may take effect twice.
@@ -163,21 +176,7 @@ impl Etcd {
     pub(crate) fn list(&self, folder: &str) -> Result<Vec<Entry>> {
         // `0` follows `/`.
         let range = json!({ "key": self.key(&format!("{folder}/")), "range_end": self.key(&format!("{folder}0")) });
-        let entry = |entry: &Value| {
-            let key = String::from_utf8(bytes(&entry["key"])).ok()?;
-            Some(Entry {
-                name: key.rsplit_once('/')?.1.into(),
-                value: bytes(&entry["value"]),
-                lease: number(&entry["lease"]),
-                created: number(&entry["create_revision"]),
-            })
-        };
-        Ok(self.call("kv/range", &range)?["kvs"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(entry)
-            .collect())
+        Ok(entries(&self.call("kv/range", &range)?))
     }
 
     /// Puts `value` if the key has `expected`, and says whether it has `value` now. Lease 0 is none.

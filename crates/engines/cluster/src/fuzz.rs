@@ -1,7 +1,12 @@
-//! What must hold for any bytes that a node or a client is sent.
+//! What must hold for any bytes that a node or a client is given.
 
+use reqwest::StatusCode;
+
+use crate::etcd::{entries, read_reply};
+use crate::node::membership::{read_place, write_place};
 use crate::protocol::{Attestation, Call, NodeCall, decode, take_rows};
-use crate::{About, Failure, Shape, ShardReport};
+pub use crate::shard::fuzz::shard_storage;
+use crate::{About, Failure, Mark, Shape, ShardReport};
 
 /// A call to a balancer or a shard, with its rows.
 pub fn call(input: &[u8]) -> Option<()> {
@@ -30,5 +35,19 @@ pub fn description(input: &[u8]) -> Option<()> {
         shape.settings.max_batch() * shape.settings.request_len()
             < crate::protocol::MAX_MESSAGE_LEN
     );
+    Some(())
+}
+
+/// A body from etcd. It counts only with a good status, and its refusal cannot control a terminal.
+pub fn etcd_reply(input: &[u8]) -> Option<()> {
+    let refusal = read_reply(StatusCode::SERVICE_UNAVAILABLE, input).expect_err("a bad status");
+    assert!(!refusal.contains(char::is_control));
+    for entry in entries(&read_reply(StatusCode::OK, input).ok()?) {
+        assert!(!entry.name.contains('/'));
+        assert!(Mark::from_bytes(&entry.value).is_none_or(|it| it.to_bytes() == entry.value));
+        assert!(
+            read_place(&entry.value).is_none_or(|it| read_place(&write_place(&it)) == Some(it))
+        );
+    }
     Some(())
 }

@@ -1,5 +1,7 @@
 //! How a shard's memory is divided. It is worked out once and stored, since it rests on floating point.
 
+use std::ops::Range;
+
 use caligo_oblivious::CHUNK_LEN;
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +65,12 @@ impl Shape {
 
     pub(crate) fn segment_len(&self) -> usize {
         self.segment_slots * self.settings.slot_width() * CHUNK_LEN
+    }
+
+    /// Which of a shard's bytes are in one part of its snapshot.
+    pub(crate) fn part_range(&self, part: usize) -> Range<usize> {
+        let [start, end] = [part, part + 1].map(|it| self.segments.min(it * self.part_segments));
+        start * self.segment_len()..end * self.segment_len()
     }
 
     pub(crate) fn parts(&self) -> usize {

@@ -1,13 +1,16 @@
 //! What must hold for any bytes that the parsers of this crate are given.
 
-use caligo_crypto::{MasterKey, checksum};
+use std::collections::BTreeSet;
+
+use caligo_crypto::{MasterKey, SEAL_OVERHEAD, checksum};
 use data_encoding::BASE32_NOPAD;
 
 use crate::client::anonym::AnonymKeys;
 use crate::client::content::FileKeys;
 use crate::client::letter::{Letter, Opened};
+use crate::client::shelf::{Received, Shelf};
 use crate::protocol::{Question, Tell, encode};
-use crate::{Anonym, Invitation, Permission, ServiceLocation};
+use crate::{Anonym, Capability, Invitation, Permission, ServiceLocation, Wishes};
 
 /// An anonym as text, or its bytes without the checksum. A letter to it reaches no other account.
 pub fn anonym(input: &[u8]) -> Option<()> {
@@ -62,5 +65,36 @@ pub fn answer(input: &[u8]) -> Option<()> {
     plan.check().ok()?;
     assert!(plan.accounts() * plan.account_blocks() <= plan.blocks);
     assert!(plan.largest_class() <= plan.quota && plan.has_class(plan.largest_request()));
+    Some(())
+}
+
+/// Letters, as strangers may have written them. Each file gets a plain name of its own, and no page
+/// outgrows its block.
+pub fn letters(mut input: &[u8]) -> Option<()> {
+    let wishes = Wishes { blocks: Some(64), block_size: Some(1024), ..Wishes::default() };
+    let (plan, mut shelf) = (wishes.plan().expect("it is in range"), Shelf::default());
+    while let Ok((letter, rest)) = postcard::take_from_bytes::<Letter>(input) {
+        input = rest;
+        if let Some(sealed) = letter.keys.seal(b"text", 256) {
+            assert!(letter.keys.open(&sealed).is_none_or(|it| it == b"text"));
+        }
+        shelf.accept(Received::from_letter(&plan, "label", letter, Capability::default()));
+        let number = shelf.fill_a_page(&plan);
+        assert!(encode(&shelf.pages[number]).len() + SEAL_OVERHEAD <= plan.block_size as usize);
+    }
+    let (files, mut names) = (shelf.all(), BTreeSet::new());
+    for file in files.values() {
+        let name = file.name.strip_prefix("label/").expect("it is under its label");
+        assert!(!["", ".", ".."].contains(&name) && names.insert(name));
+        assert!(!name.contains(|it: char| it == '/' || it.is_control()));
+    }
+    (!files.is_empty()).then_some(())
+}
+
+/// What a second server wishes for. A plan that is made from wishes grants them.
+pub fn wishes(input: &[u8]) -> Option<()> {
+    let wishes: Wishes = postcard::from_bytes(input).ok()?;
+    let _ = wishes.check_against(&Wishes::default().plan().expect("the usual plan"));
+    assert_eq!(wishes.check_against(&wishes.plan().ok()?), Ok(()));
     Some(())
 }

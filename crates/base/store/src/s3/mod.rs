@@ -1,5 +1,7 @@
 //! A store in an S3 bucket.
 
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod process;
 pub(crate) mod profile;
 mod settings;
@@ -12,9 +14,9 @@ use std::panic::AssertUnwindSafe;
 
 use bytes::Bytes;
 use caligo_crypto::checksum;
-use caligo_report::{Result, error};
+use caligo_report::{Error, Result, error};
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
-use object_store::aws::AmazonS3;
+use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path;
 use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, PutMode, RetryConfig};
 use tokio::runtime::{self, Runtime};
@@ -44,15 +46,17 @@ pub struct S3Store {
 impl S3Store {
     /// This makes no request.
     pub fn new(bucket: &str, prefix: &str, settings: S3Settings) -> Result<Self> {
+        let transport =
+            Transport::new(settings.certificates).map_err(|it| unusable(bucket, prefix, &it))?;
+        Self::build(bucket, prefix, settings.builder.with_http_connector(transport))
+    }
+
+    fn build(bucket: &str, prefix: &str, builder: AmazonS3Builder) -> Result<Self> {
         let place = format!("s3://{bucket}/{prefix}");
-        let unusable = |cause: &dyn std::fmt::Display| {
-            error!(Invalid, "{place}: {cause}; check the AWS settings")
-        };
-        let transport = Transport::new(settings.certificates).map_err(|it| unusable(&it))?;
         // A hidden retry of a put-if-absent would take our own write for someone else's.
         let never = RetryConfig { max_retries: 0, ..RetryConfig::default() };
-        let builder = settings.builder.with_bucket_name(bucket).with_retry(never);
-        let bucket = builder.with_http_connector(transport).build().map_err(|it| unusable(&it))?;
+        let builder = builder.with_bucket_name(bucket).with_retry(never);
+        let bucket = builder.build().map_err(|it| unusable(bucket, prefix, &it))?;
         let runtime = runtime::Builder::new_multi_thread()
             .worker_threads(caligo_host::cores().min(4))
             .thread_name("s3")
@@ -107,6 +111,10 @@ impl S3Store {
             },
         }
     }
+}
+
+fn unusable(bucket: &str, prefix: &str, cause: &dyn std::fmt::Display) -> Error {
+    error!(Invalid, "s3://{bucket}/{prefix}: {cause}; check the AWS settings")
 }
 
 fn describe(object: &ObjectMeta, name: &str) -> Blob {

@@ -86,28 +86,29 @@ impl Transport {
             }
         }
     }
-
-    async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, Trouble> {
-        let range_len = range_len(request.headers());
-        let mut response = self.send(request).await?;
-        let status = response.status();
-        if !status.is_success() {
-            return Err(Trouble::refused(status, &read_body(&mut response, MAX_ERROR_LEN).await?));
-        }
-        let body =
-            read_body(&mut response, range_len.unwrap_or(u64::MAX).min(MAX_BODY_LEN)).await?;
-        // Some servers ignore a range if the object is empty.
-        if range_len.is_some() && status == StatusCode::OK && body.is_empty() {
-            return Err(Trouble::refused(StatusCode::RANGE_NOT_SATISFIABLE, &[]));
-        }
-        let mut reply = HttpResponse::new(body.into());
-        *reply.status_mut() = status;
-        *reply.headers_mut() = std::mem::take(response.headers_mut());
-        Ok(reply)
-    }
 }
 
-fn range_len(headers: &HeaderMap) -> Option<u64> {
+/// `range_len` is how many bytes the request asked for, if it had a range.
+pub async fn receive(
+    mut response: Response,
+    range_len: Option<u64>,
+) -> Result<HttpResponse, Trouble> {
+    let status = response.status();
+    if !status.is_success() {
+        return Err(Trouble::refused(status, &read_body(&mut response, MAX_ERROR_LEN).await?));
+    }
+    let body = read_body(&mut response, range_len.unwrap_or(u64::MAX).min(MAX_BODY_LEN)).await?;
+    // Some servers ignore a range if the object is empty.
+    if range_len.is_some() && status == StatusCode::OK && body.is_empty() {
+        return Err(Trouble::refused(StatusCode::RANGE_NOT_SATISFIABLE, &[]));
+    }
+    let mut reply = HttpResponse::new(body.into());
+    *reply.status_mut() = status;
+    *reply.headers_mut() = std::mem::take(response.headers_mut());
+    Ok(reply)
+}
+
+pub fn range_len(headers: &HeaderMap) -> Option<u64> {
     let (first, last) =
         headers.get(RANGE)?.to_str().ok()?.strip_prefix("bytes=")?.split_once('-')?;
     let last: u64 = last.parse().unwrap_or(u64::MAX);
@@ -131,10 +132,17 @@ async fn read_body(response: &mut Response, limit: u64) -> Result<Vec<u8>, Troub
     Ok(body)
 }
 
+impl From<Trouble> for HttpError {
+    fn from(trouble: Trouble) -> Self {
+        Self::new(HttpErrorKind::Unknown, trouble)
+    }
+}
+
 #[async_trait::async_trait]
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        self.exchange(request).await.map_err(|it| HttpError::new(HttpErrorKind::Unknown, it))
+        let range_len = range_len(request.headers());
+        Ok(receive(self.send(request).await?, range_len).await?)
     }
 }
 

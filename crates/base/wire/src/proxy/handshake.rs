@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use caligo_crypto::{hex, random};
 
-use crate::channel::Socket;
+use crate::channel::{Carrier, Socket};
 use crate::endpoint::Endpoint;
 
 /// Tor gives up on a circuit after as long.
@@ -16,7 +16,7 @@ const CIRCUIT_TIME: Duration = Duration::from_secs(120);
 const VERSION: u8 = 5;
 const LOGIN_VERSION: u8 = 1;
 const WITHOUT_LOGIN: u8 = 0;
-const WITH_LOGIN: u8 = 2;
+pub const WITH_LOGIN: u8 = 2;
 const NO_METHOD: u8 = 0xff;
 const CONNECT: u8 = 1;
 const IPV4: u8 = 1;
@@ -59,12 +59,16 @@ pub fn connect(proxy: &Endpoint, server: &Endpoint) -> Result<Arc<TcpStream>, Se
 fn greet(proxy: &Endpoint, methods: &[u8]) -> Result<Socket, Setback> {
     let tcp = proxy.dial().map_err(Setback::Unreachable)?;
     tcp.set_write_timeout(Some(CIRCUIT_TIME))?;
-    (&tcp).write_all(&[&[VERSION, methods.len() as u8], methods].concat())?;
     let mut socket = Socket { tcp: tcp.into(), deadline: Some(Instant::now() + CIRCUIT_TIME) };
-    match read_array(&mut socket).map_err(Setback::from) {
-        Ok([VERSION, WITH_LOGIN]) => log_in(&mut socket).map(|()| socket),
+    offer(&mut socket, methods).map(|()| socket)
+}
+
+pub fn offer(socket: &mut impl Carrier, methods: &[u8]) -> Result<(), Setback> {
+    socket.outlet().write_all(&[&[VERSION, methods.len() as u8], methods].concat())?;
+    match read_array(socket).map_err(Setback::from) {
+        Ok([VERSION, WITH_LOGIN]) => log_in(socket),
         // Some proxies that know no logins say this whatever is offered.
-        Ok([VERSION, WITHOUT_LOGIN]) => Ok(socket),
+        Ok([VERSION, WITHOUT_LOGIN]) => Ok(()),
         Ok([VERSION, NO_METHOD]) => Err(Setback::NoMethod),
         Ok(_) => Err(Setback::NotSocks),
         Err(Setback::HungUp) => Err(Setback::NoGreeting),
@@ -73,9 +77,9 @@ fn greet(proxy: &Endpoint, methods: &[u8]) -> Result<Socket, Setback> {
 }
 
 /// Tor keeps connections with different logins on different circuits.
-fn log_in(socket: &mut Socket) -> Result<(), Setback> {
+fn log_in(socket: &mut impl Carrier) -> Result<(), Setback> {
     let [user, password] = [(); 2].map(|()| with_len(&hex(&random::<16>())));
-    (&*socket.tcp).write_all(&[&[LOGIN_VERSION][..], &user, &password].concat())?;
+    socket.outlet().write_all(&[&[LOGIN_VERSION][..], &user, &password].concat())?;
     match read_array(socket)? {
         // Some proxies answer with the version of SOCKS itself.
         [LOGIN_VERSION | VERSION, 0] => Ok(()),
@@ -84,14 +88,14 @@ fn log_in(socket: &mut Socket) -> Result<(), Setback> {
     }
 }
 
-fn ask_for(socket: &mut Socket, server: &Endpoint) -> Result<(), Setback> {
+pub fn ask_for(socket: &mut impl Carrier, server: &Endpoint) -> Result<(), Setback> {
     let (kind, host) = match server.host.parse() {
         Ok(IpAddr::V4(ip)) => (IPV4, ip.octets().into()),
         Ok(IpAddr::V6(ip)) => (IPV6, ip.octets().into()),
         Err(_) => (NAME, with_len(&server.host)),
     };
     let request = [&[VERSION, CONNECT, 0, kind][..], &host, &server.port.to_be_bytes()].concat();
-    (&*socket.tcp).write_all(&request)?;
+    socket.outlet().write_all(&request)?;
     match read_array(socket)? {
         [VERSION, 0] => {}
         [VERSION, code] => return Err(Setback::Reply(code)),
@@ -110,7 +114,7 @@ fn with_len(text: &str) -> Vec<u8> {
     [&[u8::try_from(text.len()).expect("hosts and logins are short")], text.as_bytes()].concat()
 }
 
-fn read_array<const N: usize>(socket: &mut Socket) -> io::Result<[u8; N]> {
+fn read_array<const N: usize>(socket: &mut impl Read) -> io::Result<[u8; N]> {
     let mut array = [0; N];
     socket.read_exact(&mut array).map(|()| array)
 }

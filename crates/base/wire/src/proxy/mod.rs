@@ -2,7 +2,7 @@
 //!
 //! The server's name goes to the proxy unresolved, and no two connections share a login.
 
-mod handshake;
+pub(crate) mod handshake;
 
 use std::fmt;
 use std::net::TcpStream;

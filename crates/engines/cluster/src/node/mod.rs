@@ -5,7 +5,7 @@ mod directory;
 mod division;
 mod front;
 mod hosting;
-mod membership;
+pub(crate) mod membership;
 mod turns;
 
 use std::net::TcpListener;

@@ -3,7 +3,7 @@
 //! Names say which epoch a blob is of, and which came before. They are bound to the contents.
 
 use caligo_oblivious::{Rows, classify};
-use caligo_report::{Context, Result, error};
+use caligo_report::{Context, Error, Result, error};
 
 use crate::anchors::Mark;
 use crate::protocol::{MAX_MESSAGE_LEN, Step};
@@ -30,6 +30,10 @@ impl Listing {
     pub fn committed(&self) -> impl Iterator<Item = Mark> {
         self.parts.iter().map(|it| it.1).chain(self.entries.iter().map(|it| it.from))
     }
+}
+
+fn misfit(name: &str) -> Error {
+    error!(Damaged, "{name} does not fit this cluster")
 }
 
 impl Archive {
@@ -90,7 +94,7 @@ impl Archive {
             self.read(&name, MAX_MESSAGE_LEN)?.bytes(),
             self.shape.settings.request_width(),
         );
-        orders.ok_or_else(|| error!(Damaged, "{name} does not fit this cluster"))
+        orders.ok_or_else(|| misfit(&name))
     }
 
     pub fn write_part(&self, part: usize, mark: Mark, slots: Draft) -> Result<()> {
@@ -98,7 +102,10 @@ impl Archive {
     }
 
     pub fn read_part(&self, part: usize, mark: Mark) -> Result<Opened> {
-        self.read(&self.part_name(part, mark), self.shape.part_segments * self.shape.segment_len())
+        let (name, len) = (self.part_name(part, mark), self.shape.part_range(part).len());
+        Some(self.read(&name, len)?)
+            .filter(|it| it.bytes().len() == len)
+            .ok_or_else(|| misfit(&name))
     }
 
     pub fn delete(&self, Listing { parts, entries }: &Listing) -> Result<()> {

@@ -1,6 +1,8 @@
 //! A shard (section 5 of the paper): one part of the keys, which serves a whole batch in one pass.
 
 mod archive;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod loaded;
 mod recovery;
 pub mod segment;

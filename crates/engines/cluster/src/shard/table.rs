@@ -1,7 +1,5 @@
 //! A shard's slots in memory. Every batch passes over all of them, on all cores.
 
-use std::ops::Range;
-
 use caligo_oblivious::{Chunk, Mask, Rows};
 use caligo_report::{Result, error, size};
 use rayon::prelude::*;
@@ -32,18 +30,12 @@ impl Table {
         self.shape.segment_slots * self.slots.width()
     }
 
-    fn range_of(&self, part: usize) -> Range<usize> {
-        let len = self.shape.part_segments * self.shape.segment_len();
-        part * len..self.slots.bytes().len().min((part + 1) * len)
-    }
-
     pub fn part(&self, part: usize) -> &[u8] {
-        &self.slots.bytes()[self.range_of(part)]
+        &self.slots.bytes()[self.shape.part_range(part)]
     }
 
     pub fn part_mut(&mut self, part: usize) -> &mut [u8] {
-        let range = self.range_of(part);
-        &mut self.slots.bytes_mut()[range]
+        &mut self.slots.bytes_mut()[self.shape.part_range(part)]
     }
 
     /// The batch is as a balancer makes it: distinct keys in the order of their places, then dummies.

@@ -12,7 +12,7 @@ mod pace;
 mod rhythm;
 mod route;
 mod sharing;
-mod shelf;
+pub(crate) mod shelf;
 mod ticks;
 mod transaction;
 

@@ -102,7 +102,8 @@ impl Ledger {
     pub fn meet(&mut self, other: Standpoint) -> Result<()> {
         let own = self.standpoint();
         let follows = |behind: Standpoint, ahead: Standpoint| {
-            behind.changes + 1 == ahead.changes && behind.prepared == Some(ahead.attempt)
+            behind.changes.checked_add(1) == Some(ahead.changes)
+                && behind.prepared == Some(ahead.attempt)
         };
         let is_level = (own.changes, own.attempt) == (other.changes, other.attempt);
         match self.prepared.take() {

@@ -8,12 +8,14 @@ use super::map::{DUMMY, Map, READ};
 use super::stream::{Packer, Unpacker, malformed};
 use super::table::{Entry, Handle, Trail};
 use super::{Cached, Event, State};
-use crate::keys::Keys;
+use crate::keys::{Keys, Name};
 
 /// A name, a start, and one more than the number of layers, or 0 for no record.
 const ENTRY_HEAD_LEN: usize = 20 + 8 + 1;
 /// A handle, and whether a checkpoint has the block.
 const BLOCK_HEAD_LEN: usize = 4 + 1;
+/// No vault lives so long, and the schedule's arithmetic does not overflow below it.
+const MAX_ASKS: u64 = 1 << 56;
 
 impl Map {
     fn most_handles(&self) -> u64 {
@@ -58,6 +60,9 @@ impl Map {
 
     fn unpack(&mut self, unpacker: &mut Unpacker<'_>) -> Result<()> {
         self.counts = unpacker.value()?;
+        if self.counts.asks > MAX_ASKS {
+            return Err(malformed());
+        }
         let (schedule, evictions) = (self.schedule, self.evictions());
         let live =
             (0..schedule.partitions).flat_map(|partition| schedule.live(partition, evictions));
@@ -92,6 +97,18 @@ impl Map {
             self.table.insert(handle, Entry { name, trail });
         }
         Ok(())
+    }
+
+    fn replay(&mut self, keys: &Keys, names: &[Name], exists: &[bool]) -> Result<()> {
+        if !self.has_era() || names.len() > self.settings.round_len() {
+            return Err(malformed());
+        }
+        let plan = self.begin(keys, names)?;
+        if exists.len() != plan.accesses.len() {
+            return Err(malformed());
+        }
+        self.end(keys, &plan, exists)?;
+        if self.table.len() > self.settings.record_limit() { Err(malformed()) } else { Ok(()) }
     }
 }
 
@@ -157,10 +174,7 @@ impl State {
         for event in unpacker.value::<Vec<Event>>()? {
             match event {
                 Event::Era(seed) => self.map.start_era(seed),
-                Event::Round(names, exists) => {
-                    let plan = self.map.begin(keys, &names)?;
-                    self.map.end(keys, &plan, &exists)?;
-                }
+                Event::Round(names, exists) => self.map.replay(keys, &names, &exists)?,
             }
         }
         self.unpack_blocks(unpacker)

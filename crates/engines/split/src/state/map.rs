@@ -127,6 +127,10 @@ impl Map {
         eras.push((now, seed));
     }
 
+    pub fn has_era(&self) -> bool {
+        !self.counts.eras.is_empty()
+    }
+
     pub fn seed_of(&self, level: u64) -> &Seed {
         let eras = &self.counts.eras;
         &eras[eras.partition_point(|(first, _)| *first <= level) - 1].1
