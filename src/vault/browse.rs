@@ -157,7 +157,7 @@ impl Vault {
             .map(|it| Snapshot {
                 name: it.name,
                 created: Time { seconds: it.created as i64, nanos: 0 }.into(),
-                has_losses: it.has_losses,
+                has_losses: it.losses > 0,
             })
             .collect())
     }

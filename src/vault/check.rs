@@ -136,7 +136,10 @@ impl Vault {
         }
         let (writer, mut done) = (self.claim()?, Repaired::default());
         let engine = writer.alone("a repair")?;
-        let has_queued = engine.usage()?.pending > 0;
+        // A provider must not be able to draw queued changes out in a burst, by causing a repair.
+        if engine.usage()?.pending > 0 || self.has_mount_log() {
+            engine.set_pace(Pace::Queue);
+        }
         if repair.accept_rollback {
             done.steps.extend(engine.accept_rollback()?);
         }
@@ -159,10 +162,6 @@ impl Vault {
                 done.add_tree(writer.files.repair(writer.seat())?);
             }
             writer.files.drop_unfinished(writer.seat())?;
-        }
-        // A provider must not be able to draw queued changes out in a burst, by causing a repair.
-        if has_queued {
-            engine.set_pace(Pace::Queue);
         }
         if engine.check_writable().is_ok() {
             done.committed = writer.conclude(Ok(()))?.1;

@@ -1,7 +1,7 @@
 //! All files and snapshots, from one vault into another.
 
-use caligo_files::{Files, Imported, ROOT, SnapshotInfo, Unreadable, View};
-use caligo_report::{Error, Result, fail, is_damage, size};
+use caligo_files::{Files, Imported, ROOT, SnapshotInfo, TreeReport, Unreadable, View};
+use caligo_report::{Context, Error, Result, fail, is_damage, size};
 
 use super::writer::Writer;
 use super::{PutReport, Vault};
@@ -47,7 +47,7 @@ impl Vault {
         {
             fail!(Exists, "{folder} has a different snapshot named \"{}\"", clash.name);
         }
-        if own.view()?.inode(ROOT)?.size > 0 && !force {
+        if holds_files(own)? && !force {
             fail!(
                 Exists,
                 "{folder} holds files; `--force` replaces them, or goes on with an earlier copy"
@@ -71,18 +71,34 @@ fn copy(source: &Files, snapshots: &[SnapshotInfo], writer: &Writer) -> Result<I
     let mirror = |view: View, unreadable| {
         writer.files.mirror(writer.seat(), &view, unreadable).map_err(|error| view.explain(error))
     };
+    let unfinished = |cause: Error| {
+        let remedy = if is_damage(&cause) { "repair the damage, and " } else { "" };
+        let advice = format!("the copy is unfinished; {remedy}run it again with `--force`");
+        Error::new(cause.kind(), format!("{cause}. So {advice}"))
+    };
+    // It may have the only sound copy of a file, under any name, so nothing less may replace it.
+    let replaces = writer.look(holds_files)?;
+    // Each snapshot takes the place of the present files for a while, before those are read.
+    if replaces && !snapshots.is_empty() {
+        let TreeReport { damage, problems, .. } = source.check()?;
+        let lost = damage.into_iter().map(|it| Err(it.error).context(|| it.path));
+        lost.chain(problems.into_iter().map(Err)).collect::<Result<()>>().map_err(unfinished)?;
+    }
     let mut bytes = 0;
-    for SnapshotInfo { name, created, has_losses } in snapshots {
+    for SnapshotInfo { name, created, losses } in snapshots {
         // A snapshot that is recorded is never looked at again, so it must be all that it can be.
-        let unreadable = if *has_losses { Unreadable::DropDamaged } else { Unreadable::Fail };
-        let copied = mirror(source.snapshot(name)?, unreadable).map_err(|cause| {
-            let remedy = if is_damage(&cause) { "repair the damage, and " } else { "" };
-            let advice = format!("the copy is unfinished; {remedy}run it again with `--force`");
-            Error::new(cause.kind(), format!("snapshot {name}: {cause}. So {advice}"))
-        })?;
+        let copied = mirror(source.snapshot(name)?, Unreadable::DropDamaged(*losses))
+            .context(|| format!("snapshot {name}"))
+            .map_err(unfinished)?;
         writer.files.begin(writer.seat())?.add_snapshot(name, *created)?;
         bytes += copied.bytes;
     }
-    let present = mirror(source.view()?, Unreadable::KeepOlder)?;
+    let unreadable = if replaces { Unreadable::Fail } else { Unreadable::KeepOlder };
+    let present = mirror(source.view()?, unreadable)
+        .map_err(|cause| if is_damage(&cause) { unfinished(cause) } else { cause })?;
     Ok(Imported { bytes: bytes + present.bytes, ..present })
+}
+
+fn holds_files(files: &Files) -> Result<bool> {
+    Ok(files.view()?.inode(ROOT)?.size > 0)
 }

@@ -29,7 +29,6 @@ impl Vault {
         let only_bursts = drip.catch_up && drip.limit.epochs.is_none();
         let writer = self.quiet_writer();
         let writer = if only_bursts { writer } else { self.noting_failed_drip(writer) }?;
-        self.note_drip_failed(false)?;
         let epochs = match &writer.route {
             Route::Through(guest) if only_bursts => guest.catch_up().map(|()| 0)?,
             Route::Through(_) | Route::Shared { .. } | Route::Split(_) => {
@@ -39,6 +38,7 @@ impl Vault {
             Route::Own(engine, ownership) => {
                 if drip.catch_up {
                     self.noting_failed_drip(engine.publish())?;
+                    self.note_drip_failed(false)?;
                 }
                 engine.set_pace(Pace::Steady);
                 let host = Host::open(
@@ -55,6 +55,9 @@ impl Vault {
                 engine.flush().and(epochs)?
             }
         };
+        if only_bursts || drip.limit.until_drained && writer.records().usage()?.pending == 0 {
+            self.note_drip_failed(false)?;
+        }
         Ok((epochs, Committed { pending_bytes: writer.records().usage()?.pending }))
     }
 
@@ -70,7 +73,7 @@ impl Vault {
         Drip { interval, limit, .. }: Drip,
     ) -> Result<u64> {
         if limit.epochs.is_some() || limit.until_drained {
-            return engine.drip(interval, limit);
+            return self.noting_recovery(engine, engine.drip(interval, limit)?);
         }
         let is_gone = || OWN_FOLDERS.iter().all(|name| !self.folder().join(name).exists());
         let may_pass = |error: &Error| {
@@ -92,7 +95,16 @@ impl Vault {
             }
             may_pass(error)
         })?;
-        self.note_drip_failed(engine.drip_trouble().is_some()).map(|()| epochs)
+        self.noting_recovery(engine, epochs)
+    }
+
+    /// Damage may show only when an epoch is due, so a drip that has merely started proves nothing.
+    fn noting_recovery(&self, engine: &SyncEngine, epochs: u64) -> Result<u64> {
+        let has_failed = engine.drip_trouble().is_some();
+        if has_failed || epochs > 0 {
+            self.note_drip_failed(has_failed)?;
+        }
+        Ok(epochs)
     }
 
     pub(super) fn noting_failed_drip<T>(&self, outcome: Result<T>) -> Result<T> {

@@ -131,3 +131,23 @@ impl Vault {
         self.change(|files| files.snapshot(name).map(drop), |draft| draft.drop_snapshot(name))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use caligo_report::ErrorKind;
+
+    use crate::vault::{DefaultVault, Options};
+
+    #[test]
+    fn only_remove_all_takes_a_folder_with_what_it_holds() {
+        let dir = tempfile::tempdir().unwrap();
+        let default = DefaultVault::find(&Options::new().home(dir.path())).unwrap();
+        let vault = default.create().unwrap().unwrap();
+        for _ in 0..2 {
+            vault.create_folder("/a/b").unwrap();
+        }
+        assert_eq!(vault.remove("/a").unwrap_err().kind(), ErrorKind::NotEmpty);
+        vault.remove_all("/a").unwrap();
+        assert_eq!(vault.remove("/a").unwrap_err().kind(), ErrorKind::NotFound);
+    }
+}

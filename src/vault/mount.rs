@@ -125,7 +125,9 @@ impl Vault {
         let host =
             Host::open(ownership, &self.state_dir(), &self.master, engine.clone(), drip_time)?
                 .with_mount(seats, mount.handle());
-        self.note_drip_failed(false)?;
+        if drip_time.is_none() {
+            self.note_drip_failed(false)?;
+        }
         host.serve_during(|| {
             thread::scope(|scope| {
                 let publishing = scope.spawn(|| self.publish_beside_mount(engine, drip_time));

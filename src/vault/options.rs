@@ -77,7 +77,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The same choices as the command line makes.
+    /// The command line's defaults. Of its `CALIGO_` variables, only `CALIGO_HOME` is read.
     pub fn new() -> Self {
         Self::default()
     }

@@ -25,6 +25,21 @@ fn own_blobs(store: &dyn Store) -> Result<Vec<Blob>> {
     Ok(blobs)
 }
 
+/// The slots, headers and drafts that an earlier try left. Any other file is the user's.
+fn leftovers(store: &dyn Store) -> Result<Vec<Blob>> {
+    let is_ours = |blob: &Blob| {
+        let draft_of = blob.name.strip_suffix(".tmp").and_then(|it| it.rsplit_once('.'));
+        let name = draft_of.map_or(&*blob.name, |(name, _)| name);
+        caligo_sync::slot_number(name).is_some()
+            || name.split_once('/').is_some_and(|(_, number)| number.parse::<u64>().is_ok())
+    };
+    let mut blobs = Vec::new();
+    for folder in OWN_FOLDERS {
+        blobs.extend(store.list(folder)?.into_iter().filter(is_ours));
+    }
+    Ok(blobs)
+}
+
 impl Vault {
     /// Fails as [`move_to`](Self::move_to) would before it copies anything.
     pub(crate) fn check_move(&self, target: &Path) -> Result<PathBuf> {
@@ -59,6 +74,18 @@ impl Vault {
         let target = self.check_move(target)?;
         let blobs = own_blobs(&*self.store)?;
         let bytes = blobs.iter().map(|blob| blob.len).sum();
+        let (store, progress) = (
+            folder_store(&target).with_drafts_in(self.state_dir().join("drafts")),
+            &self.options.progress,
+        );
+        let was_begun = read_path(&self.home, MOVING_FILE)?.as_ref() == Some(&target);
+        // They have the names and lengths of newer slots, and would pass for them.
+        if was_begun {
+            let left = leftovers(&store).context(|| show_path(&target))?;
+            store
+                .delete_many(&Vec::from_iter(left.iter().map(|it| &*it.name)))
+                .context(|| show_path(&target))?;
+        }
         let free = Volume::of(&target).context(|| show_path(&target))?.free_bytes;
         if free < bytes {
             fail!(
@@ -70,17 +97,6 @@ impl Vault {
             );
         }
         write(&self.home, MOVING_FILE, target.as_os_str().as_encoded_bytes())?;
-        let (store, progress) = (
-            folder_store(&target).with_drafts_in(self.state_dir().join("drafts")),
-            &self.options.progress,
-        );
-        // What an earlier try left has the names and lengths of newer slots, and would pass for them.
-        for folder in OWN_FOLDERS {
-            let left = store.list(folder).context(|| show_path(&target))?;
-            store
-                .delete_many(&Vec::from_iter(left.iter().map(|it| &*it.name)))
-                .context(|| show_path(&target))?;
-        }
         progress.begin(Stage::Publishing, Some(bytes));
         map_in_parallel(cores(), &blobs, |Blob { name, len, .. }| {
             if progress.should_stop() {
@@ -164,5 +180,28 @@ mod tests {
         fs::remove_dir_all(&target).unwrap();
         Options::new().home(dir.path().join("other")).create(&target, "another vault").unwrap();
         assert_eq!(vault.move_to(&target).unwrap_err().kind(), ErrorKind::Exists);
+    }
+
+    #[test]
+    fn a_second_try_deletes_what_the_first_left_and_none_of_the_users_files() {
+        let dir = tempfile::tempdir().unwrap();
+        let (target, options) =
+            (dir.path().join("target"), Options::new().home(dir.path().join("home")));
+        let mut vault = DefaultVault::find(&options).unwrap().create().unwrap().unwrap();
+        vault.write("/note", &b"text"[..]).unwrap();
+        let store = folder_store(&target);
+        own_blobs(&*vault.store).unwrap().iter().for_each(|Blob { name, len, .. }| {
+            store.put(name, &vault.store.read(name, 0..*len).unwrap().unwrap()).unwrap()
+        });
+        let (stale, users) = ("lane0/0099/0000.0a.tmp", "spare/taxes.pdf");
+        [stale, users].iter().for_each(|name| store.put(name, b"bytes").unwrap());
+        let begun = resolved(&target).unwrap();
+        write(&vault.home, MOVING_FILE, begun.as_os_str().as_encoded_bytes()).unwrap();
+
+        vault.move_to(&target).unwrap();
+        assert!(!target.join(stale).exists() && target.join(users).exists());
+        let mut text = Vec::new();
+        vault.read("/note", &mut text).unwrap();
+        assert_eq!(text, b"text");
     }
 }

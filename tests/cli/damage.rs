@@ -189,6 +189,40 @@ fn a_copy_records_no_snapshot_that_it_cannot_read_and_keeps_its_sound_version() 
 }
 
 #[test]
+fn a_copy_keeps_the_only_sound_version_through_a_rename_and_an_old_snapshot() {
+    for change in ["mv file renamed", "--vault other snapshot delete old"] {
+        let mut device = Device::new();
+        device.secret = Some(PASSPHRASE.into());
+        device.ok("--vault other init --capacity 4MiB --argon2-memory 8MiB");
+        device.put("early", "early");
+        device.ok("snapshot create old");
+        let earlier = device.slots();
+        device.put("file", noise(1, 900_000));
+        let later = Vec::from_iter(device.slots().into_iter().filter(|it| !earlier.contains(it)));
+        device.ok("copy --to other");
+        device.ok(change);
+        // So that the tree is in later slots than the file.
+        device.ok("mkdir last");
+        spoil(&device, &later);
+        device.fails("copy --to other --force", 4, "the copy is unfinished");
+        assert!(device.run("--vault other cat file").bytes == noise(1, 900_000), "{change}");
+    }
+}
+
+#[test]
+fn a_repair_that_gives_up_a_file_does_not_empty_a_full_journal_in_a_burst() {
+    let device = Device::with("--capacity 16MiB --slot-size 64KiB");
+    device.put("lost", noise(1, 400_000));
+    let slots = device.slots();
+    device.write("file", noise(0, 2 << 20));
+    device.ok("put file --queue");
+    spoil(&device, &slots);
+    device.fails("check --repair --accept-loss --journal-limit 1MiB", 1, "journal is full");
+    assert!(device.status("pending_bytes") >= 2 << 20);
+    device.fails("check --repair --accept-loss", 0, "is pending");
+}
+
+#[test]
 fn a_repair_leaves_queued_changes_to_the_drip() {
     let device = Device::new();
     device.write("file", noise(0, 500_000));

@@ -233,8 +233,11 @@ fn excludes_match_however_a_path_is_spelled_and_are_never_deleted() {
     assert!(device.ok("put q/a --dry-run --exclude *q* --exclude /gone").contains("gone"));
     let around = format!("put q/a --dry-run --exclude {}/*", device.path("link").display());
     assert!(device.ok(&around).contains("gone"));
+    let both = format!("{around} --exclude {}", device.path("link/a/build").display());
+    assert!(!device.ok(&both).contains("build"));
     device.ok("put q/a --exclude build");
     device.remove("q/a/sub");
+    assert_eq!(device.json("put q/a --delete --exclude q/a/sub/* --exclude build")["removed"], 0);
     device.ok("put q/a --delete --exclude *.raw --exclude build");
     assert_eq!(device.ok("ls -R a"), "/a/sub\n/a/sub/kept.raw\n");
 }

@@ -57,8 +57,8 @@ pub struct SnapshotInfo {
     pub name: String,
     /// When it was made, in seconds since 1970.
     pub created: u64,
-    /// Whether a repair has accepted the loss of some of its files.
-    pub has_losses: bool,
+    /// How many of its paths a repair has given up.
+    pub losses: u64,
 }
 
 pub fn no_such_snapshot(name: &str) -> caligo_report::Error {
@@ -117,7 +117,7 @@ impl Files {
             .map(|it| SnapshotInfo {
                 name: it.name,
                 created: it.created,
-                has_losses: it.accepted_losses > 0,
+                losses: it.accepted_losses,
             })
             .collect())
     }

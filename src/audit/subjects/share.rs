@@ -143,6 +143,7 @@ impl Service {
             Options::new()
                 .home(folder.path().join(home))
                 .progress(progress.clone())
+                .proxy("none")
                 .join(&location, None)
         };
         let (account, friend) = (join("user")?, join("friend")?.anonym("user")?);

@@ -144,3 +144,19 @@ fn changes_wait_in_the_journal_while_the_folder_is_gone() {
     peer.ok("get second back");
     assert!(fs::read(peer.path("back")).unwrap() == second);
 }
+
+#[test]
+#[ignore = "needs FUSE"]
+fn a_repair_keeps_a_log_that_it_cannot_read_for_now_and_does_not_publish_it() {
+    let device = Device::new();
+    let mount = device.mount("--drip-time 1h");
+    device.sh("echo promised >mnt/file; sync mnt/file");
+    mount.end(Signal::KILL);
+    let log = device.files("home").into_keys().find(|it| it.ends_with("mount-log")).unwrap();
+    device.sh(&format!("mv home/{log} log; ln -s mount-log home/{log}"));
+    device.fails("check --repair --accept-loss", 1, "mount-log");
+    device.sh(&format!("test -L home/{log} && mv -T log home/{log}"));
+    device.fails("check --repair --accept-loss", 0, "is pending");
+    assert_eq!(device.slots().len(), 0);
+    device.assert_holds("file", "promised\n");
+}

@@ -28,6 +28,7 @@ pub fn slot_name(slot: SlotNumber) -> String {
     format!("{LANE}/{:04}/{:04}", slot / SLOTS_PER_FOLDER, slot % SLOTS_PER_FOLDER)
 }
 
+/// The slot that a file of this name holds.
 pub fn slot_number(name: &str) -> Option<SlotNumber> {
     let (folder, file) = name.strip_prefix(LANE)?.strip_prefix('/')?.split_once('/')?;
     let number = |digits: &str| {

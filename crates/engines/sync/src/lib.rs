@@ -46,7 +46,7 @@ mod write;
 pub use device::Device;
 pub use drip::DripLimit;
 pub use engine::{Access, Pace, Reading, SyncEngine};
-pub use folder::{LANE, find_settings, holds_slots};
+pub use folder::{LANE, find_settings, holds_slots, slot_number};
 pub use settings::{Settings, Wishes};
 pub use status::Status;
 pub use write::BURST_BYTES;

@@ -27,8 +27,11 @@ fn glob_set(patterns: Vec<String>) -> Result<GlobSet> {
 fn resolve(pattern: &str) -> Option<String> {
     let plain = pattern.split(['*', '?', '[', '{', '\\']).next()?;
     let (folder, rest) = pattern.split_at(plain.rfind('/').map_or(0, |slash| slash + 1));
-    let folder =
-        Path::new(".").join(folder).canonicalize().ok().filter(|_| pattern.contains('/'))?;
+    let folder = Some(Path::new(".").join(folder)).filter(|_| pattern.contains('/'))?;
+    // A folder that is gone from this device still stands for what the vault has of it.
+    let folder = folder.ancestors().find_map(|known| {
+        Some(known.canonicalize().ok()?.join(folder.strip_prefix(known).ok()?))
+    })?;
     // A glob is text, so any byte stands for one that is not.
     let parts = (folder.as_os_str().as_bytes().utf8_chunks())
         .map(|it| escape(it.valid()) + &"?".repeat(it.invalid().len()));
@@ -79,7 +82,11 @@ impl Filter {
             || matches(&self.anchored, &on_device)
             || matches(from_here, &on_device)
             // `/lib/*` is not meant for all of a source in `/usr/lib`.
-            || (matches(from_top, &on_device) && !matches(from_top, source))
+            || (matches(from_top, &on_device) && {
+                let [here, at_source] =
+                    [&on_device[..], source].map(|it| from_top.matches(OsStr::from_bytes(it)));
+                here.iter().any(|glob| !at_source.contains(glob))
+            })
             || [rooted(names), inside].iter().any(|path| {
                 matches(&self.anchored, path)
                     || matches(&self.relative, path.get(1..).unwrap_or_default())

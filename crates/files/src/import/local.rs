@@ -197,7 +197,9 @@ impl Source for LocalFiles {
     }
 
     fn local_path(&self, dir: &LocalDir, name: &[u8]) -> Vec<u8> {
-        dir.path.join(OsStr::from_bytes(name)).into_os_string().into_vec()
+        let path = PathBuf::from_iter(dir.path.join(OsStr::from_bytes(name)).components());
+        // Names are added after a slash, so the top of the file system is the empty path.
+        if path.parent().is_some() { path.into_os_string().into_vec() } else { Vec::new() }
     }
 
     fn show(&self, dir: &LocalDir, name: &[u8]) -> String {

@@ -139,7 +139,11 @@ impl<'a, S: Source> Mirror<'a, S> {
                     Error::new(cause.kind(), format!("{}: {cause}", self.source.show(dir, name)));
                 match self.import.unreadable {
                     Unreadable::Fail => return Err(problem),
-                    Unreadable::DropDamaged if !is_damage(&cause) => return Err(problem),
+                    Unreadable::DropDamaged(most)
+                        if !is_damage(&cause) || self.report.problems.len() as u64 >= most =>
+                    {
+                        return Err(problem);
+                    }
                     _ => self.report.problems.push(problem),
                 }
             }
@@ -169,7 +173,7 @@ impl<'a, S: Source> Mirror<'a, S> {
         self.path.truncate(self.path.names().len() - 1);
         if let (Err(Failure::Source(cause)), Target::Store(storing), Some(folder)) =
             (&outcome, &mut self.target, folder)
-            && self.import.unreadable == Unreadable::DropDamaged
+            && matches!(self.import.unreadable, Unreadable::DropDamaged(_))
             && is_damage(cause)
             && storing.draft.view().lookup(folder, stored_as)?.is_some()
         {

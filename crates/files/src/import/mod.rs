@@ -49,8 +49,8 @@ pub enum Unreadable {
     /// It is reported, and its older version stays.
     #[default]
     KeepOlder,
-    /// If it is damaged, it is reported, and its older version goes. Else nothing is committed.
-    DropDamaged,
+    /// Up to so many that are damaged are reported, and their older versions go. Else nothing is committed.
+    DropDamaged(u64),
     /// Nothing is committed.
     Fail,
 }

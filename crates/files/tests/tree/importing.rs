@@ -137,8 +137,9 @@ fn a_copy_keeps_its_version_of_a_file_that_the_source_has_lost() {
     source.records.damage(*source.records.ids(false).last().unwrap());
     assert_eq!(refresh(KeepOlder).unwrap().problems.len(), 1);
     assert_eq!(refresh(Fail).unwrap_err().kind(), ErrorKind::Damaged);
+    assert_eq!(refresh(DropDamaged(0)).unwrap_err().kind(), ErrorKind::Damaged);
     assert!(backup.contents() == sound);
     // A snapshot with accepted losses must not show a version that it never had.
-    assert_eq!(refresh(DropDamaged).unwrap().problems.len(), 1);
+    assert_eq!(refresh(DropDamaged(1)).unwrap().problems.len(), 1);
     assert!(backup.contents().is_empty());
 }

@@ -74,7 +74,8 @@ pub struct Live {
 impl Live {
     /// Whether a mount is using `state_dir`, or did not end in good order.
     pub fn has_log(disk: &dyn Disk, state_dir: &Path) -> bool {
-        disk.info(&log::path(state_dir)).is_ok()
+        // One that cannot be looked at is still there.
+        !matches!(caligo_host::unless_missing(disk.info(&log::path(state_dir))), Ok(None))
     }
 
     /// Starts from the newest tree, and commits what a mount that crashed had promised.
