@@ -19,6 +19,19 @@ pub enum Secret {
 }
 
 impl Secret {
+    fn id(self) -> &'static str {
+        match self {
+            Self::Activity => "activity",
+            Self::SameFile => "same_data",
+            Self::FileSize => "file_size",
+            Self::ExactLength => "exact_length",
+            Self::ReadOrWrite => "read_or_write",
+            Self::Reading => "reading",
+            Self::VaultCommand | Self::ShareCommand => "command",
+            Self::Favourites => "favourites",
+        }
+    }
+
     pub fn question(self) -> &'static str {
         match self {
             Self::Activity => "Whether you are working at all",
@@ -70,6 +83,11 @@ const BUSY_DEVICE: &str =
 
 impl Audit {
     /// What is asked of the mode, and of the control beside it.
+    /// In the order of an outcome's comparisons.
+    pub fn question_ids(&self) -> Vec<&'static str> {
+        self.secrets().into_iter().map(Secret::id).collect()
+    }
+
     pub(super) fn secrets(&self) -> Vec<Secret> {
         use Secret::*;
         let own: &[_] = match self.mode {

@@ -92,17 +92,6 @@ impl Account {
         self.put_path(path.as_ref(), name.as_ref(), None, false)
     }
 
-    /// Like [`put`](Self::put), with at least `reserve` bytes of room, of which sealing takes a
-    /// little. The servers see the room, and not the size. Those who may write the file can fill it.
-    pub fn put_reserving(
-        &self,
-        path: impl AsRef<Path>,
-        name: impl AsRef<OsStr>,
-        reserve: u64,
-    ) -> Result<()> {
-        self.put_path(path.as_ref(), name.as_ref(), Some(reserve), false)
-    }
-
     pub(crate) fn put_path(
         &self,
         path: &Path,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use caligo_crypto::{MasterKey, Passphrase, Stretching, file_body, frame_file};
+use caligo_crypto::{MasterKey, Passphrase, Stretching, file_body, frame_file, is_other_version};
 use caligo_host::{Disk, RealDisk};
 use caligo_report::{Context, Result, error, fail, show_path};
 use serde::{Deserialize, Serialize};
@@ -54,6 +54,9 @@ impl KeyFile {
         else {
             return Ok(None);
         };
+        if is_other_version(MAGIC, &bytes) {
+            fail!(Unsupported, "a newer Caligo wrote {}; upgrade", show_path(path));
+        }
         let decode = || postcard::from_bytes(file_body(MAGIC, &bytes)?).ok();
         let damaged = || {
             error!(

@@ -19,7 +19,7 @@ fn device() -> Device {
 
 fn verdicts(outcome: &Value) -> Vec<&str> {
     let comparisons = outcome["comparisons"].as_array().unwrap();
-    assert_eq!(comparisons[0]["question"], ACTIVITY);
+    assert_eq!([&comparisons[0]["id"], &comparisons[0]["question"]], ["activity", ACTIVITY]);
     comparisons.iter().map(|it| it["verdict"].as_str().unwrap()).collect()
 }
 
@@ -31,6 +31,7 @@ fn ordinary_encryption_fails_every_test_and_nothing_but_the_report_is_left() {
         device.fails("audit --mode plain --json --out report.html", 1, "has 7 leaks, as expected");
     let json: Value = serde_json::from_str(&outcome.out).unwrap();
     assert_eq!(verdicts(&json["outcome"]), ["leaked"; 7]);
+    crate::json::assert_promised([("audit".into(), json)]);
     assert!(outcome.err.contains(" trials, which take about"), "{}", outcome.err);
     assert!(fs::read_to_string(device.path("report.html")).unwrap().contains(ACTIVITY));
     assert_eq!(["home", "vault"].map(|it| device.describe(it)), before);

@@ -91,7 +91,7 @@ fn names_can_be_made_moved_and_removed_and_a_refusal_writes_nothing() {
     assert!(device.folder() == before);
     device.ok("mv a/b/secret-name photos/2026/large --force");
     device.ok("rm -r a");
-    assert_eq!(device.json("ls photos/2026")[0]["size"], 23);
+    assert_eq!(device.json("ls photos/2026")[0]["size_bytes"], 23);
     assert!(device.ok("ls -l").starts_with("drwx"));
     device.ok("check");
 }

@@ -49,7 +49,7 @@ impl Device {
     fn assert_reads(&self, sample: &Self) {
         self.ok("get /tree restored");
         assert_eq!(self.describe("restored"), sample.describe("tree"));
-        assert_eq!(self.describe("restored").len(), 9);
+        assert_eq!(self.describe("restored").len(), 51);
         assert_eq!(self.ok("cat /old --snapshot first"), "only in the snapshot\n");
         self.fails("cat /old", 1, "");
     }
@@ -114,6 +114,15 @@ fn a_killed_mounts_log_is_replayed() {
         );
         let mount = device.mount("");
         assert_eq!(fs::read_to_string(device.path("mnt/late")).unwrap(), LATE);
+        assert_eq!(
+            device.sh("ls mnt; stat -c %a mnt/edited; cat mnt/edited"),
+            "edited\nlate\ntree\n600\n1\n2\n"
+        );
+        for file in ["mnt/edited", "mnt/tree/blocks"] {
+            let mut label = [0; 2000];
+            rustix::fs::getxattr(device.path(file), "user.label", &mut label[..]).unwrap();
+            assert_eq!(label, [b'x'; 2000]);
+        }
         mount.unmount();
         device.assert_goes_on();
     }

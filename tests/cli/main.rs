@@ -11,6 +11,7 @@ mod distant;
 mod docs;
 mod drip;
 mod fixtures;
+mod json;
 mod keys;
 mod limits;
 mod mount;

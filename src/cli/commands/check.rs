@@ -38,7 +38,7 @@ impl Check {
             lines.push(format!("No problems found in {}.", count(report.items, "path")));
         }
         let json = json!({
-            "ok": report.problems.is_empty(),
+            "is_ok": report.problems.is_empty(),
             "items": report.items,
             "problems": report.problems.iter().map(to_json).collect::<Value>(),
             "repairs": repaired.steps,

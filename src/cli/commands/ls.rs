@@ -87,7 +87,7 @@ impl Ls {
 fn letter_and_word(kind: EntryKind) -> (char, &'static str) {
     match kind {
         EntryKind::File => ('-', "file"),
-        EntryKind::Folder => ('d', "dir"),
+        EntryKind::Folder => ('d', "folder"),
         EntryKind::Symlink => ('l', "symlink"),
         EntryKind::Fifo => ('p', "fifo"),
         EntryKind::Socket => ('s', "socket"),
@@ -115,7 +115,7 @@ fn permissions(Entry { kind, mode, .. }: &Entry) -> String {
 fn to_json(entry: &Entry) -> Value {
     let mut json = json!({
         "kind": letter_and_word(entry.kind).1,
-        "size": entry.size,
+        "size_bytes": entry.size,
         "mode": entry.mode,
         "uid": entry.uid,
         "gid": entry.gid,

@@ -54,7 +54,7 @@ impl Put {
         };
         let (mut json, summary) = describe(&report);
         if self.dry_run {
-            (json["dry_run"], json["changes"]) = (true.into(), changes.into());
+            (json["is_dry_run"], json["changes"]) = (true.into(), changes.into());
         }
         if is_new {
             json["recovery_key"] = vault.recovery_key().into();

@@ -51,7 +51,7 @@ impl Rule {
         }
         let rules: Vec<_> = keys.iter().zip(cluster.rights(&user, &keys)?).collect();
         let to_json = |(key, rights): &(&&[u8], Rights)| {
-            let mut json = json!({ "user": user.name, "allow": rights.to_string() });
+            let mut json = json!({ "user": user.name, "permission": rights.to_string() });
             set_name(&mut json, "key", key);
             json
         };

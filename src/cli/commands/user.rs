@@ -44,7 +44,7 @@ impl User {
                 let (location, password) =
                     (address.for_guest(credential).secret_line(), hex(&credential));
                 let text = format!("Location  {location}\nRedis     AUTH {name} {password}");
-                session.report(json!({ "name": name, "allow": allow.to_string(), "location": location, "password": password }), text)?;
+                session.report(json!({ "name": name, "permission": allow.to_string(), "location": location, "password": password }), text)?;
                 session
                     .terminal
                     .notice("both hold the user's credential, which is not shown again");
@@ -54,7 +54,7 @@ impl User {
                 let users = cluster.connection().users()?;
                 let json: Value = users
                     .iter()
-                    .map(|it| json!({ "name": it.name, "allow": it.rights.to_string() }))
+                    .map(|it| json!({ "name": it.name, "permission": it.rights.to_string() }))
                     .collect();
                 session.report(
                     json,

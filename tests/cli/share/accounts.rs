@@ -45,6 +45,8 @@ fn a_passphrase_locks_the_key_and_the_recovery_key_restores_everything() {
     let mut other = trial.user();
     other.secret = Some(key.into());
     other.fails(&format!("share restore {line}"), 1, "another account");
+    other.write("home/data/share/key", caligo_crypto::frame_file(b"caligo share key 2\n", b""));
+    other.fails("share ls", 1, "upgrade");
     other.write("home/data/share/key", "cut short");
     other.fails("share ls", 4, "recovery key");
     other.remove("home/data/share/key");
@@ -73,4 +75,19 @@ fn a_proxy_is_kept_to_until_it_is_given_up() {
     assert_eq!(user.ok("share ls --proxy none"), "file\n");
     assert!(user.json("share status")["proxy"].is_null());
     assert_eq!(tor.visits().len(), 4);
+}
+
+/// It runs itself again, since a test may not change its own environment.
+#[test]
+fn the_library_keeps_to_the_proxy_that_the_environment_names() {
+    if let Ok(service) = std::env::var("SERVICE_BEHIND_PROXY") {
+        caligo::share::Options::new().join(&service, None).unwrap();
+        return;
+    }
+    let (trial, user) = (Trial::start(), Device::blank());
+    let (tor, mut program) =
+        (super::pace::proxy_for(&trial), user.prepare(std::env::current_exe().unwrap()));
+    program.arg("the_library_keeps_to_the_proxy").env("SERVICE_BEHIND_PROXY", &trial.server.line);
+    crate::rig::run(program.env("CALIGO_PROXY", tor.proxy().to_string())).exits(0, "1 passed");
+    assert_eq!(tor.visits().len(), 2);
 }

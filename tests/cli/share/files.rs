@@ -126,3 +126,26 @@ fn a_senders_name_cannot_control_the_terminal_and_the_library_does_what_the_comm
     source.remove(name).unwrap();
     assert_eq!(source.space().unwrap().used, 0);
 }
+
+#[test]
+fn the_commands_keep_their_json_fields() {
+    let (trial, user) = (Trial::start(), crate::rig::Device::blank());
+    let mut outputs = user.outputs("", &[&format!("share join | {}", trial.server.line)]);
+    let anonym = user.anonym("self");
+    user.write("file", "text");
+    let send = format!("share send | file {anonym} --allow read");
+    outputs.extend(user.outputs("", &["share anonym | other", "share put | file", &send]));
+    user.receive("self/file");
+    outputs.extend(user.outputs(
+        "",
+        &[
+            "share inbox",
+            "share ls",
+            "share get | file out",
+            "share status",
+            &format!("share revoke | file {anonym}"),
+            "share rm | file",
+        ],
+    ));
+    crate::json::assert_promised(outputs);
+}

@@ -11,7 +11,7 @@ use crate::rig::{Device, Running, wait_until};
 const PACE: &str = "--pace 200ms --pace-batch 1";
 
 /// Counts the connections to the service.
-fn proxy_for(trial: &Trial) -> SocksServer {
+pub fn proxy_for(trial: &Trial) -> SocksServer {
     let (proxy, location) = (SocksServer::start(), trial.server.line.parse::<ServiceLocation>());
     for server in location.unwrap().servers() {
         proxy.route(server.host(), server.port(), ([127, 0, 0, 1], server.port()).into());
@@ -21,7 +21,7 @@ fn proxy_for(trial: &Trial) -> SocksServer {
 
 fn start_drip(user: &Device, options: &str) -> Running {
     let drip = user.start(&format!("{PACE} share drip --json {options}"));
-    wait_until(|| user.json("share status")["drip"]["batch_blocks"] == 1);
+    wait_until(|| user.json("share status")["pace"]["batch_blocks"] == 1);
     drip
 }
 
@@ -49,7 +49,7 @@ fn while_a_drip_runs_other_commands_send_nothing_but_its_ticks() {
     let [ticks, mail] = ["ticks", "mail_ticks"].map(|it| report[it].as_u64().unwrap());
     assert_eq!(proxy.visits().len() as u64, 2 * ticks + mail, "{}", ended.err);
     assert_eq!(report["daily_requests"], 432_000);
-    assert!(user.json("share status")["drip"].is_null());
+    assert!(user.json("share status")["pace"].is_null());
     user.ok("share put large");
 }
 

@@ -52,6 +52,12 @@ pub fn file_body<'a>(magic: &[u8], file: &'a [u8]) -> Option<&'a [u8]> {
     framed.strip_prefix(magic)
 }
 
+/// Whether `file` is whole, and has another number where `magic` ends in ` 1\n`.
+pub fn is_other_version(magic: &[u8], file: &[u8]) -> bool {
+    let name = magic.strip_suffix(b"1\n").expect("a magic ends in its version");
+    file_body(name, file).is_some() && !file.starts_with(magic)
+}
+
 /// The first bytes of a digest.
 pub fn shorten<const N: usize>(digest: &Digest) -> [u8; N] {
     const { assert!(N <= size_of::<Digest>()) };

@@ -11,12 +11,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Whose fault an [`Error`] is, and so what to do about it.
 ///
 /// It serializes as its name in snake case.
-// Protocols encode a kind by its position, so a new one goes at the end.
+// Protocols encode a kind by its position, so a new one goes at the end, and is sent only in a new
+// version of a protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// This device's disk or system failed.
+    /// This device's disk or system failed, or no other kind fits.
     Io,
     /// An argument makes no sense or is outside its limits.
     Invalid,

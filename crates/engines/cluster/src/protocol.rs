@@ -218,3 +218,23 @@ pub fn ask<T: DeserializeOwned>(
 
 /// A fresh report that is bound to this connection, if the node's machine can give one.
 pub type Attestation = Option<Evidence>;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_keep_their_released_layout() {
+        caligo_testkit::Layout::of::<Call>()
+            .and::<NodeCall>()
+            .and::<ShardCall>()
+            .and::<Upkeep>()
+            .and::<About>()
+            .and::<ShardReport>()
+            .and::<Failure>()
+            .and::<Attestation>()
+            .and::<Protection>()
+            .and::<caligo_report::ErrorKind>()
+            .assert_is(include_str!("protocol.layout"));
+    }
+}

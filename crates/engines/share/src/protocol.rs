@@ -212,3 +212,18 @@ pub fn malformed() -> Error {
         "a server sent what the protocol does not allow; it is faulty or dishonest, so tell its operator"
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_keep_their_released_layout() {
+        caligo_testkit::Layout::of::<Question>()
+            .and::<Ask>()
+            .and::<Tell>()
+            .and::<Reason>()
+            .and::<crate::Wishes>()
+            .assert_is(include_str!("protocol.layout"));
+    }
+}

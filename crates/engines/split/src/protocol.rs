@@ -289,3 +289,21 @@ pub(crate) fn relayed(server: &str, error: &Error) -> Error {
     let verb = if error.kind() == Full { "is full" } else { "says" };
     Error::new(kind.unwrap_or(Io), format!("{server} {verb}: {words}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_keep_their_released_layout() {
+        caligo_testkit::Layout::of::<Request>()
+            .and::<Reply>()
+            .and::<Pull>()
+            .and::<Extra>()
+            .and::<Pick>()
+            .and::<Fate>()
+            .and::<caligo_report::ErrorKind>()
+            .and::<Error>()
+            .assert_is(include_str!("protocol.layout"));
+    }
+}

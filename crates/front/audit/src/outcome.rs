@@ -1,12 +1,9 @@
 //! What an audit found, ready to be printed or drawn.
 
-use serde::Serialize;
-
 use crate::Trace;
 
 /// What the other side might tell two workloads apart by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Aspect {
     /// How large the requests are, and how many bytes move.
     Sizes,
@@ -20,9 +17,21 @@ pub enum Aspect {
     Timing,
 }
 
+impl Aspect {
+    /// As reports and JSON spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sizes => "sizes",
+            Self::Counts => "counts",
+            Self::Addresses => "addresses",
+            Self::Repeats => "repeats",
+            Self::Timing => "timing",
+        }
+    }
+}
+
 /// What was found, beside what the mode promises.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// The mode promises to hide it, and no test told the workloads apart.
     Hidden,
@@ -35,7 +44,7 @@ pub enum Verdict {
 }
 
 /// One question that was put to the traces.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Comparison {
     /// The same for each mode, such as "Whether you are working at all".
     pub question: String,
@@ -57,7 +66,7 @@ pub struct Band {
 }
 
 /// The audit of one mode.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     /// Such as "Caligo, remote mode, paced".
     pub title: String,
@@ -74,6 +83,5 @@ pub struct Outcome {
     /// The questions, in the order in which to show them.
     pub comparisons: Vec<Comparison>,
     /// One run of each workload.
-    #[serde(skip)]
     pub bands: Vec<Band>,
 }

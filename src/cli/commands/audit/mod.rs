@@ -1,5 +1,6 @@
 //! `caligo audit`
 
+mod json;
 mod report_file;
 mod text;
 mod watch;
@@ -90,7 +91,8 @@ impl Audit {
             };
 
         let (control, own) = (&outcomes[0], &outcomes[outcomes.len() - 1]);
-        let mut json = json!({ "mode": mode.name(), "is_steady": audit.is_steady(), "leaks": leaks(own), "outcome": own, "control": control });
+        let [own_json, control] = [own, control].map(|it| json::of(it, &audit.question_ids()));
+        let mut json = json!({ "mode": mode.name(), "is_steady": audit.is_steady(), "leaks": leaks(own), "outcome": own_json, "control": control });
         let written = self.out.as_deref().map(|path| {
             report_file::write(path, &caligo_audit::page(&outcomes))?;
             set_name(&mut json, "report", path.as_os_str().as_encoded_bytes());

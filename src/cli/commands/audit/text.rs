@@ -19,8 +19,7 @@ pub fn wrapped(lead: &str, text: &str) -> String {
 
 fn answer(comparison: &Comparison, is_control: bool) -> String {
     let told = comparison.aspects.iter().filter(|(_, is_told)| *is_told);
-    let by =
-        Vec::from_iter(told.map(|(aspect, _)| format!("{aspect:?}").to_lowercase())).join(", ");
+    let by = Vec::from_iter(told.map(|(aspect, _)| aspect.name())).join(", ");
     match comparison.verdict {
         Verdict::Hidden if is_control => "no test told them apart".into(),
         Verdict::Hidden => "hidden: no test told them apart".into(),

@@ -121,7 +121,7 @@ impl WatchFolder {
             "seconds": watched.length.as_secs_f64(),
             "files": watched.files,
             "skipped": watched.skipped,
-            "cut_short": watched.cut_short,
+            "is_cut_short": watched.cut_short,
             "observations": watched.observations(),
             "warnings": watched.warnings(),
             "method": watched.method(),

@@ -50,7 +50,8 @@ pub fn describe(account: &Account, options: &Options) -> Result<(Value, String)>
         "block_size_bytes": plan.block_size,
         "inbox_interval_seconds": plan.inbox_interval,
         "inbox_lifetime_seconds": plan.inbox_lifetime,
-        "drip": drip.map(|it| pace::as_json(it, &plan)),
+        "is_dripping": drip.is_some(),
+        "pace": drip.map(|it| pace::as_json(it, &plan)),
     });
     let mut lines = vec![
         format!("Service  {}", route.location),

@@ -94,7 +94,7 @@ impl Archive {
             self.read(&name, MAX_MESSAGE_LEN)?.bytes(),
             self.shape.settings.request_width(),
         );
-        orders.ok_or_else(|| misfit(&name))
+        orders.filter(|it| !it.bytes().is_empty()).ok_or_else(|| misfit(&name))
     }
 
     pub fn write_part(&self, part: usize, mark: Mark, slots: Draft) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use caligo_crypto::{MasterKey, SealKey};
 use caligo_host::Disk;
-use caligo_report::{Context, Progress, Result, error, show_path};
+use caligo_report::{Context, Progress, Result, error, fail, show_path};
 use caligo_wire::Proxy;
 use postcard::experimental::serialized_size;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,8 @@ use super::route::Route;
 use super::shelf::Shelf;
 use crate::{Capability, Plan, ServiceLocation};
 
-const PLACE: &[u8] = b"caligo share device 1";
+const PLACE: &[u8] = b"caligo share device";
+const FORMAT_VERSION: u8 = 1;
 const MAX_MEMORY_LEN: usize = 512 << 20;
 const MAX_PROXY_LEN: usize = 1024;
 const NO_PROXY: &str = "none";
@@ -73,14 +74,19 @@ impl Device {
                 show_path(&self.file)
             )
         };
-        key(master).open_value(PLACE, &sealed).map(Some).ok_or_else(damaged)
+        if key(master).open_value::<u8>(PLACE, &sealed).ok_or_else(damaged)? != FORMAT_VERSION {
+            fail!(Unsupported, "a newer Caligo wrote {}; upgrade", show_path(&self.file));
+        }
+        let (_, memory): (u8, _) = key(master).open_value(PLACE, &sealed).ok_or_else(damaged)?;
+        Ok(Some(memory))
     }
 
     pub(super) fn save(&self, master: &MasterKey, memory: &Memory, file: &Path) -> Result<()> {
+        let saved = (FORMAT_VERSION, memory);
         // So that its length tells little of how many files there are.
-        let len = serialized_size(memory).expect("it encodes").next_power_of_two().max(16 << 10);
+        let len = serialized_size(&saved).expect("it encodes").next_power_of_two().max(16 << 10);
         self.disk
-            .replace(file, &key(master).seal_padded(PLACE, memory, len))
+            .replace(file, &key(master).seal_padded(PLACE, &saved, len))
             .context(|| show_path(file))
     }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use caligo_crypto::{MasterKey, file_body, frame_file, random};
+use caligo_crypto::{MasterKey, file_body, frame_file, is_other_version, random};
 use caligo_report::{Context, Result, fail, show_path};
 use caligo_wire::Address;
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,9 @@ impl Founding {
         let (disk, path) = (settings.host.disk.clone(), settings.folder.clone());
         let file = path.join(FOUNDING);
         let founding = match disk.read(&file, MAX_LEN).context(|| show_path(&file))? {
+            Some(saved) if is_other_version(MAGIC, &saved) => {
+                fail!(Unsupported, "a newer Caligo wrote {}; upgrade", show_path(&path))
+            }
             Some(saved) => Self::decode(&Zeroizing::new(saved)).ok_or_else(|| damaged(&file))?,
             None => Self::found(settings)?,
         };

@@ -5,7 +5,7 @@ use caligo_report::count;
 use super::html::{Html, bullets, document, html, prose};
 use super::picture::{Scale, legend};
 use crate::words::{capital, list};
-use crate::{Aspect, Comparison, Outcome, Verdict};
+use crate::{Comparison, Outcome, Verdict};
 
 /// Sets the outcomes side by side, in their order. The control should come first.
 pub fn page(outcomes: &[Outcome]) -> String {
@@ -141,7 +141,7 @@ fn verdicts(outcomes: &[Outcome]) -> Html {
 fn verdict(comparison: &Comparison) -> Html {
     let aspects = |wanted| {
         let found = comparison.aspects.iter().filter(|(_, has_told)| *has_told == wanted);
-        list(&Vec::from_iter(found.map(|(aspect, _)| name(*aspect))))
+        list(&Vec::from_iter(found.map(|(aspect, _)| aspect.name())))
     };
     let sentences = [("Told apart by", aspects(true)), ("No difference found in", aspects(false))];
     let sentences = sentences
@@ -159,16 +159,6 @@ fn verdict(comparison: &Comparison) -> Html {
         Html::from_iter(sentences),
         warning
     )
-}
-
-fn name(aspect: Aspect) -> &'static str {
-    match aspect {
-        Aspect::Sizes => "sizes",
-        Aspect::Counts => "counts",
-        Aspect::Addresses => "addresses",
-        Aspect::Repeats => "repeats",
-        Aspect::Timing => "timing",
-    }
 }
 
 fn promises(outcomes: &[Outcome]) -> Html {
