@@ -11,7 +11,17 @@ static CHECKS: LazyLock<&[Check]> = LazyLock::new(|| {
     TARGETS.iter().find(|(name, _)| *name == wanted).expect("CALIGO_FUZZ_TARGET names a target").1
 });
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+/// libFuzzer's hook would abort at a panic in `object_store` that the S3 store catches.
+fn allow_caught_panics() {
+    let abort = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !panic.location().is_some_and(|it| it.file().contains("/object_store-")) {
+            abort(panic);
+        }
+    }));
+}
+
+libfuzzer_sys::fuzz_target!(init: allow_caught_panics(), |input: &[u8]| {
     for check in *CHECKS {
         check(input);
     }

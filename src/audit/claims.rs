@@ -82,12 +82,12 @@ const BUSY_DEVICE: &str =
     "A device that is too busy to keep its ticks, which your own work can cause.";
 
 impl Audit {
-    /// What is asked of the mode, and of the control beside it.
     /// In the order of an outcome's comparisons.
     pub fn question_ids(&self) -> Vec<&'static str> {
         self.secrets().into_iter().map(Secret::id).collect()
     }
 
+    /// What is asked of the mode, and of the control beside it.
     pub(super) fn secrets(&self) -> Vec<Secret> {
         use Secret::*;
         let own: &[_] = match self.mode {

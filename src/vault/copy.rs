@@ -71,17 +71,28 @@ fn copy(source: &Files, snapshots: &[SnapshotInfo], writer: &Writer) -> Result<I
     let mirror = |view: View, unreadable| {
         writer.files.mirror(writer.seat(), &view, unreadable).map_err(|error| view.explain(error))
     };
+    // It may have the only sound copy of a file, under any name, so nothing less may replace it.
+    let replaces = writer.look(holds_files)?;
     let unfinished = |cause: Error| {
-        let remedy = if is_damage(&cause) { "repair the damage, and " } else { "" };
+        let remedy = match (is_damage(&cause), replaces) {
+            (true, true) => {
+                "the other vault may have the only sound copy, so `get` that before you accept a loss. Then repair the damage, and "
+            }
+            (true, false) => "repair the damage, and ",
+            (false, _) => "",
+        };
         let advice = format!("the copy is unfinished; {remedy}run it again with `--force`");
         Error::new(cause.kind(), format!("{cause}. So {advice}"))
     };
-    // It may have the only sound copy of a file, under any name, so nothing less may replace it.
-    let replaces = writer.look(holds_files)?;
     // Each snapshot takes the place of the present files for a while, before those are read.
     if replaces && !snapshots.is_empty() {
         let TreeReport { damage, problems, .. } = source.check()?;
-        let lost = damage.into_iter().map(|it| Err(it.error).context(|| it.path));
+        let lost = damage.into_iter().map(|it| {
+            Err(it.error).context(|| match it.snapshot {
+                Some(name) => format!("snapshot {name}: {}", it.path),
+                None => it.path.to_string(),
+            })
+        });
         lost.chain(problems.into_iter().map(Err)).collect::<Result<()>>().map_err(unfinished)?;
     }
     let mut bytes = 0;

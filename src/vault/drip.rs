@@ -55,7 +55,7 @@ impl Vault {
                 engine.flush().and(epochs)?
             }
         };
-        if only_bursts || drip.limit.until_drained && writer.records().usage()?.pending == 0 {
+        if only_bursts {
             self.note_drip_failed(false)?;
         }
         Ok((epochs, Committed { pending_bytes: writer.records().usage()?.pending }))

@@ -201,6 +201,7 @@ fn a_provider_that_stops_the_drip_does_not_get_a_burst() {
         device.set_file(slot, Some(&good[slot]));
         // As a service manager would restart it.
         dripping(&device, "--drip-time 1d").end(Signal::TERM).exits(0, "");
+        device.ok("drip --until-drained --drip-time 1d --epochs 0");
         let before = device.folder();
         device.run("mkdir second").exits(0, "the last drip ended with an error");
         assert!(device.folder() == before);

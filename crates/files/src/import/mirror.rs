@@ -103,6 +103,11 @@ impl<'a, S: Source> Mirror<'a, S> {
                         .enter(dir, name)
                         .map_err(Failure::Source)
                         .and_then(|it| self.entries(&it, folder));
+                    if let (Err(Failure::Source(_)), Unreadable::DropDamaged(_), Some(folder)) =
+                        (&outcome, self.import.unreadable, folder)
+                    {
+                        self.remove_all_but(folder, &[])?;
+                    }
                     self.note_failure(outcome, dir, name)?;
                 }
             }
