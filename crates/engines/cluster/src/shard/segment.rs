@@ -85,8 +85,9 @@ fn choose_slots(segment: &[Chunk], width: usize, wanted: &[Chunk]) -> Compaction
         Kernel::chosen().look_up_more(&heads, wanted, found, ahead);
         taken.extend(heads.iter().map(is_taken));
     }
+    // It wraps only for a tag of zeros, which every free slot has, and no balancer derives.
     let mut room =
-        wanted.len() as u64 - found.iter().map(|it| Mask::nonzero(*it).count()).sum::<u64>();
+        (wanted.len() as u64).wrapping_sub(found.iter().map(|it| Mask::nonzero(*it).count()).sum());
     let choose = |(is_taken, found): (Mask, u64)| {
         let is_spare = !is_taken & Mask::nonzero(room);
         room -= is_spare.count();
