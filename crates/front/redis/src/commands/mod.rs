@@ -16,7 +16,7 @@ use crate::parser::{Request, integer};
 use crate::proxy::Shared;
 use crate::reply::{Complaint, Protocol, Reply};
 use login::Standing;
-use refused::{NO_TRANSACTIONS, unsupported};
+use refused::NO_TRANSACTIONS;
 use table::{Spec, Verb};
 
 const SYNTAX: &str = "ERR syntax error";
@@ -43,7 +43,7 @@ pub struct Session<'a> {
     standing: Standing,
     protocol: Protocol,
     name: String,
-    /// After `MULTI`. Clients send the rest without waiting to hear that it was refused.
+    /// After `MULTI`. Each command is then refused, and so is `EXEC`.
     is_in_transaction: bool,
 }
 
@@ -138,6 +138,8 @@ impl<'a> Session<'a> {
             Verb::Config => about::config(self.shared, request, reply)?,
             Verb::Command => about::command(request, reply)?,
             Verb::Multi | Verb::Exec | Verb::Discard => self.refuse_transaction(verb, reply)?,
+            // Pools send it before they reuse a connection.
+            Verb::Unwatch => reply.ok(),
             Verb::Reset => {
                 self.reset();
                 reply.status("RESET");
@@ -154,11 +156,11 @@ impl<'a> Session<'a> {
         let was_in_transaction = self.is_in_transaction;
         self.is_in_transaction = verb == Verb::Multi;
         Err(match (verb, was_in_transaction) {
-            (Verb::Multi, _) => unsupported("multi", NO_TRANSACTIONS),
             (Verb::Exec, true) => format!("EXECABORT nothing was run: {NO_TRANSACTIONS}").into(),
             (Verb::Exec, false) => "ERR EXEC without MULTI".into(),
-            (_, false) => "ERR DISCARD without MULTI".into(),
-            (_, true) => {
+            (Verb::Discard, false) => "ERR DISCARD without MULTI".into(),
+            // A client whose `MULTI` failed would never end the transaction.
+            _ => {
                 reply.ok();
                 return Ok(());
             }

@@ -12,7 +12,7 @@ pub const NO_WATCHING: &str = "the service hides which keys are used, so it repo
 pub const NO_ADMINISTRATION: &str = "the service is not administered through this proxy";
 
 const REASONS: [(&str, &str); 11] = [
-    (NO_TRANSACTIONS, "watch unwatch"),
+    (NO_TRANSACTIONS, "watch"),
     (
         NO_EXPIRY,
         "expire expireat expiretime getex persist pexpire pexpireat pexpiretime psetex pttl setex \

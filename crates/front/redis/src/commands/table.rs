@@ -19,6 +19,7 @@ pub enum Verb {
     Quit,
     Reset,
     Select,
+    Unwatch,
 }
 
 pub struct Spec {
@@ -34,7 +35,7 @@ const fn spec(name: &'static str, verb: Verb, arity: i64, summary: &'static str)
 }
 
 /// The busiest come first, since it is searched in order.
-static SPECS: [Spec; 22] = [
+static SPECS: [Spec; 23] = [
     spec("get", Verb::Keyed(Keyed::Get), 2, "Fetches a value"),
     spec("set", Verb::Keyed(Keyed::Set), -3, "Stores a value; the only option is NX"),
     spec("del", Verb::Keyed(Keyed::Delete), -2, "Removes keys"),
@@ -57,6 +58,7 @@ static SPECS: [Spec; 22] = [
     spec("multi", Verb::Multi, 1, ""),
     spec("exec", Verb::Exec, 1, ""),
     spec("discard", Verb::Discard, 1, ""),
+    spec("unwatch", Verb::Unwatch, 1, ""),
 ];
 
 impl Spec {
@@ -71,7 +73,7 @@ impl Spec {
 
     /// The commands of a transaction are known only so that it can be refused safely.
     pub fn is_listed(&self) -> bool {
-        !matches!(self.verb, Verb::Multi | Verb::Exec | Verb::Discard)
+        !matches!(self.verb, Verb::Multi | Verb::Exec | Verb::Discard | Verb::Unwatch)
     }
 
     pub fn is_for_strangers(&self) -> bool {

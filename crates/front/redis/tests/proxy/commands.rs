@@ -70,24 +70,15 @@ fn what_is_not_offered_says_why_and_takes_no_step() {
 fn nothing_in_a_transaction_takes_effect() {
     let rig = Rig::new();
     let replies = rig.ask("MULTI\nSET a 1\nMULTI\nHELLO 3\nEXEC x\nSET a 2\nEXEC\nGET a\nEXEC\n");
-    let (refused, not_run) = ("-ERR MULTI is not supported", "-ERR not run");
-    let expected = [
-        refused,
-        not_run,
-        not_run,
-        not_run,
-        "-ERR wrong",
-        not_run,
-        "-EXECABORT",
-        "$-1",
-        "-ERR EXEC",
-    ];
+    let not_run = "-ERR not run";
+    let expected =
+        ["+OK", not_run, not_run, not_run, "-ERR wrong", not_run, "-EXECABORT", "$-1", "-ERR EXEC"];
     assert_starts(&replies, &expected);
-    assert!([0, 1, 6].iter().all(|&at| replies[at].contains("transaction=False")));
+    assert!([1, 6].iter().all(|&at| replies[at].contains("transaction=False")));
     assert_eq!(rig.calls(), ["default read:a"]);
 
-    let replies = rig.ask("MULTI\nSET a 1\nDISCARD\nMULTI\nRESET\nGET a\n");
-    assert_starts(&replies, &[refused, not_run, "+OK", refused, "+RESET", "$-1"]);
+    let replies = rig.ask("MULTI\nSET a 1\nDISCARD\nMULTI\nRESET\nUNWATCH\nGET a\n");
+    assert_starts(&replies, &["+OK", not_run, "+OK", "+OK", "+RESET", "+OK", "$-1"]);
 }
 
 #[test]
