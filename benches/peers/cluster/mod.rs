@@ -107,6 +107,17 @@ pub fn beside_redis(bench: &Bench) {
     println!("| start after a kill | {:.1} s | | | |", start.elapsed().as_secs_f64());
 }
 
+/// The planned and the measured latency, in milliseconds.
+fn plan_and_run(bench: &Bench, (objects, object_size): (u64, u64), throughput: u64) -> [f64; 2] {
+    let plan = bench.run(&format!("caligo plan --json --data . --objects {objects} --object-size {object_size} --throughput {throughput} --latency 2s"));
+    let plan: Value = serde_json::from_str(&plan).unwrap();
+    assert_eq!(plan["is_one_process"], true, "{plan}");
+    let data = tempfile::tempdir_in(bench.path(".")).unwrap();
+    let node = Server::start(bench, "cluster", data.path());
+    let (_proxy, port) = proxy(bench, &node, (objects, object_size), "");
+    [plan["latency_seconds"].as_f64().unwrap() * 1e3, paced(port, throughput as f64).mean_ms]
+}
+
 pub fn plans(bench: &Bench) {
     for (objects, object_size, throughput) in [
         (OBJECTS, OBJECT_SIZE, 20_000),
@@ -115,14 +126,13 @@ pub fn plans(bench: &Bench) {
         (100_000, 2000, 10_000),
         (8_000_000, 32, 20_000),
     ] {
-        let plan = bench.run(&format!("caligo plan --json --data . --objects {objects} --object-size {object_size} --throughput {throughput} --latency 2s"));
-        let plan: Value = serde_json::from_str(&plan).unwrap();
-        assert_eq!(plan["is_one_process"], true, "{plan}");
-        let node =
-            Server::start(bench, "cluster", &bench.path(&format!("data-{objects}-{throughput}")));
-        let (_proxy, port) = proxy(bench, &node, (objects, object_size), "");
-        let (planned, own) =
-            (plan["latency_seconds"].as_f64().unwrap() * 1e3, paced(port, throughput as f64));
+        let rounds = [(); ROUNDS].map(|()| plan_and_run(bench, (objects, object_size), throughput));
+        let [planned, mean_ms] = [0, 1].map(|at| {
+            let mut times = rounds.map(|round| round[at]);
+            times.sort_by(f64::total_cmp);
+            times[ROUNDS / 2]
+        });
+        let own = Served { per_second: throughput as f64, mean_ms };
         let error = 100.0 * (planned / own.mean_ms - 1.0);
         row(
             &format!("{objects} of {object_size} B, evenly"),

@@ -46,7 +46,7 @@ impl Plan {
             .notice("measuring this machine, which should be idle; it takes some seconds");
         let plan = caligo_cluster::Plan::cheapest(
             &demand,
-            &FolderStore::new(Arc::new(RealDisk), Arc::new(SystemClock), &folder),
+            Arc::new(FolderStore::new(Arc::new(RealDisk), Arc::new(SystemClock), &folder)),
         );
         let _ = std::fs::remove_dir_all(&folder);
         let plan = plan?.ok_or_else(|| error!(TooLarge, "no cluster of machines like this one serves that; allow more latency, or less throughput"))?;

@@ -16,14 +16,16 @@ use crate::bins::Bins;
 use crate::client::Sealer;
 use crate::shard::segment;
 use crate::{
-    Action, Answer, Balancer, EpochMeters, Links, Request, Settings, Shape, ShardCall, ShardReport,
-    Storage,
+    Action, Answer, Balancer, EpochMeters, Links, Request, Settings, Shape, Shard, ShardCall,
+    ShardReport, Storage,
 };
 
 /// More than any cache holds.
 const SAMPLE_BYTES: usize = 128 << 20;
 const SAMPLE_BLOB_LEN: usize = 8 << 20;
 const SAMPLE_TIME: Duration = Duration::from_millis(120);
+/// Long enough for a snapshot, which deletes the log.
+const EPOCH_SAMPLE_TIME: Duration = Duration::from_secs(1);
 
 /// Seconds at some sizes, with straight lines between them.
 pub struct Curve(Vec<(f64, f64)>);
@@ -40,19 +42,23 @@ pub struct Calibration {
     pub deal: f64,
     /// To hash, seal and open one request, on one core.
     pub seal: f64,
-    /// To store a small blob.
-    pub put: f64,
-    /// To store each byte of a large one.
+    /// For an epoch of one request in a cluster of one value: its log entry, its anchor and the
+    /// waking of threads.
+    pub least_epoch: f64,
+    /// To store each byte of a large blob.
     pub put_byte: f64,
-    pub cores: f64,
     pub memory: u64,
 }
 
+fn time(work: impl FnMut() -> Result<()>) -> Result<f64> {
+    time_for(SAMPLE_TIME, work)
+}
+
 /// The mean over a while, after one run to warm up.
-fn time(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+fn time_for(span: Duration, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
     work()?;
     let (start, mut runs) = (Instant::now(), 0.0);
-    while runs == 0.0 || start.elapsed() < SAMPLE_TIME {
+    while runs == 0.0 || start.elapsed() < span {
         work()?;
         runs += 1.0;
     }
@@ -185,12 +191,19 @@ fn seal(settings: Settings) -> Result<f64> {
     Ok(seconds / len as f64)
 }
 
+fn least_epoch(scratch: Arc<dyn Store>) -> Result<f64> {
+    let (settings, storage) =
+        (Settings { block_size: 1, blocks: 1, shards: 1 }, Storage::scratch(scratch)?);
+    let shard = Shard::new(storage.clone(), Shape::new(settings, Default::default()), 0);
+    let balancer = Balancer::new(settings, storage, Arc::new(vec![shard]), EpochMeters::default());
+    let request = Rows::zeroed(1, settings.request_width());
+    time_for(EPOCH_SAMPLE_TIME, || Ok(balancer.exchange(request.bytes(), None, 0).map(drop)?))
+}
+
 impl Calibration {
-    /// It writes a few blobs to `scratch`, and deletes them.
-    pub fn measure(settings: Settings, scratch: &dyn Store) -> Result<Self> {
-        let put = |bytes: &[u8]| time(|| Ok(scratch.put("sample", bytes)?));
-        let (small, large) = (put(&[0; 256]), put(&vec![1; SAMPLE_BLOB_LEN]));
-        scratch.delete("sample")?;
+    pub fn measure(settings: Settings, scratch: Arc<dyn Store>) -> Result<Self> {
+        let blob = vec![1; SAMPLE_BLOB_LEN];
+        let put = time(|| Ok(scratch.put("sample", &blob)?))?;
         let (balance, share_in_turn) = balance(settings)?;
         Ok(Self {
             sweep: sweep(Shape::new(settings, Default::default()))?,
@@ -198,10 +211,9 @@ impl Calibration {
             share_in_turn,
             deal: deal(settings)?,
             seal: seal(settings)?,
-            put: small?,
-            put_byte: large? / SAMPLE_BLOB_LEN as f64,
+            least_epoch: least_epoch(scratch)?,
+            put_byte: put / SAMPLE_BLOB_LEN as f64,
             memory: crate::machine::memory_of_machine(),
-            cores: rayon::current_num_threads() as f64,
         })
     }
 }

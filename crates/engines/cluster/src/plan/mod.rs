@@ -4,6 +4,7 @@
 
 mod calibration;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use caligo_report::{Result, fail};
@@ -19,7 +20,8 @@ use calibration::Calibration;
 const BALANCERS: std::ops::RangeInclusive<u64> = 1..=8;
 const EPOCHS_OF_LATENCY: f64 = 1.5;
 /// A request's way through the proxy and TLS, as a multiple of sealing and opening it. It is not
-/// timed, since that would take a server. This is the ratio in profiles.
+/// timed, since that would take a server. This is the ratio in profiles. An epoch's requests
+/// travel in one message, so more cores do not shorten it.
 const CLIENT_PER_SEAL: f64 = 3.0;
 /// The most rows of a batch that a node holds at once, as a multiple of the batch, with its bins.
 const BATCH_COPIES: u64 = 12;
@@ -73,19 +75,18 @@ impl Calibration {
         let dealing = if segments > 1 { self.dealing(segments * bin) } else { 0.0 };
         let entry = rows as usize * shape.settings.request_len();
         let snapshot = snapshot_share(shape, entry) * shape.shard_bytes() as f64;
-        // The entry is stored before the pass, and the snapshot beside it.
-        sweeps + dealing + self.put + (entry as f64 + snapshot / self.cores) * self.put_byte
+        // The snapshot is stored beside the pass, but takes its cores and the next entry's disk.
+        sweeps + dealing + (entry as f64 + snapshot) * self.put_byte
     }
 
     /// From the start of one of a balancer's epochs to that of its next. No balancers stands for one process.
     fn epoch(&self, shape: &Shape, balancers: u64, requests: u64) -> f64 {
         let shards = u64::from(shape.settings.shards);
         let rows = batch_size(requests, shards);
-        // The anchor moves once.
         let (shard, balancer) =
-            (self.shard(shape, rows) + self.put, self.balance.at(requests as f64));
+            (self.shard(shape, rows) + self.least_epoch, self.balance.at(requests as f64));
         if balancers == 0 {
-            let client = CLIENT_PER_SEAL * self.seal * requests as f64 / self.cores;
+            let client = CLIENT_PER_SEAL * self.seal * requests as f64;
             return balancer + shard + client;
         }
         let moving = self.dealing(shards * rows) + self.seal * (shards * rows) as f64;
@@ -125,9 +126,9 @@ impl Calibration {
 }
 
 impl Plan {
-    /// Measures this machine for some seconds, with `scratch` as its storage. `None` if no set-up
-    /// of such machines meets the demand.
-    pub fn cheapest(demand: &Demand, scratch: &dyn Store) -> Result<Option<Self>> {
+    /// Measures this machine for some seconds, with the empty `scratch` as its storage, which the
+    /// caller then deletes. `None` if no set-up of such machines meets the demand.
+    pub fn cheapest(demand: &Demand, scratch: Arc<dyn Store>) -> Result<Option<Self>> {
         if demand.objects == 0
             || demand.latency.is_zero()
             || !demand.throughput.is_normal()
