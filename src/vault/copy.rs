@@ -1,7 +1,7 @@
 //! All files and snapshots, from one vault into another.
 
 use caligo_files::{Files, Imported, ROOT, SnapshotInfo, TreeReport, Unreadable, View};
-use caligo_report::{Context, Error, Result, fail, is_damage, size};
+use caligo_report::{Context, Error, ErrorKind, Result, fail, is_damage, size};
 
 use super::writer::Writer;
 use super::{PutReport, Vault};
@@ -26,7 +26,12 @@ impl Vault {
         let writer = target.writer()?;
         self.reading(|files| {
             let missing = writer.look(|own| target.missing_snapshots(own, files, force))?;
-            let (copied, committed) = writer.conclude(copy(files, &missing, &writer))?;
+            let mut left_out = Vec::new();
+            let outcome = writer.conclude(copy(files, &missing, &writer, &mut left_out));
+            // The next run skips the snapshots that are done, so it would not name these.
+            let (mut copied, committed) = outcome
+                .inspect_err(|_| left_out.iter().for_each(|it| self.notice(it.to_string())))?;
+            copied.problems.splice(..0, left_out);
             Ok((target.report(copied, committed), missing.len()))
         })
     }
@@ -67,7 +72,13 @@ impl Vault {
     }
 }
 
-fn copy(source: &Files, snapshots: &[SnapshotInfo], writer: &Writer) -> Result<Imported> {
+/// `left_out` gets the accepted losses of the snapshots that it records.
+fn copy(
+    source: &Files,
+    snapshots: &[SnapshotInfo],
+    writer: &Writer,
+    left_out: &mut Vec<Error>,
+) -> Result<Imported> {
     let mirror = |view: View, unreadable| {
         writer.files.mirror(writer.seat(), &view, unreadable).map_err(|error| view.explain(error))
     };
@@ -81,8 +92,13 @@ fn copy(source: &Files, snapshots: &[SnapshotInfo], writer: &Writer) -> Result<I
             (true, false) => "repair the damage, and ",
             (false, _) => "",
         };
+        // The tree's own message knows nothing of the snapshots that were committed before.
+        let why = match cause.kind() {
+            ErrorKind::Interrupted => "stopped".into(),
+            _ => cause.to_string(),
+        };
         let advice = format!("the copy is unfinished; {remedy}run it again with `--force`");
-        Error::new(cause.kind(), format!("{cause}. So {advice}"))
+        Error::new(cause.kind(), format!("{why}. So {advice}"))
     };
     // Each snapshot takes the place of the present files for a while, before those are read.
     if replaces && !snapshots.is_empty() {
@@ -103,10 +119,13 @@ fn copy(source: &Files, snapshots: &[SnapshotInfo], writer: &Writer) -> Result<I
             .map_err(unfinished)?;
         writer.files.begin(writer.seat())?.add_snapshot(name, *created)?;
         bytes += copied.bytes;
+        let in_snapshot = |it: Error| Error::new(it.kind(), format!("snapshot {name}: {it}"));
+        left_out.extend(copied.problems.into_iter().map(in_snapshot));
     }
     let unreadable = if replaces { Unreadable::Fail } else { Unreadable::KeepOlder };
-    let present = mirror(source.view()?, unreadable)
-        .map_err(|cause| if is_damage(&cause) { unfinished(cause) } else { cause })?;
+    let present = source.view().and_then(|view| mirror(view, unreadable)).map_err(|cause| {
+        if is_damage(&cause) || !snapshots.is_empty() { unfinished(cause) } else { cause }
+    })?;
     Ok(Imported { bytes: bytes + present.bytes, ..present })
 }
 

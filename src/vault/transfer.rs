@@ -180,9 +180,14 @@ impl Vault {
             Route::Own(..) if writer.bursts() => bytes.min(limit).min(BURST_BYTES),
             Route::Own(..) if bytes + pending > limit => fail!(
                 Full,
-                "{} do not fit this device's journal of {}; leave out `--queue`, run `caligo drip` meanwhile, or raise `--journal-limit`",
+                "{} do not fit this device's journal of {}; {}, run `caligo drip` meanwhile, or raise `--journal-limit`",
                 size(bytes + pending),
-                size(limit)
+                size(limit),
+                if self.has_drip_failed() {
+                    "run `caligo drip --catch-up` first"
+                } else {
+                    "leave out `--queue`"
+                }
             ),
             _ => bytes.min(limit),
         };

@@ -210,6 +210,22 @@ fn a_copy_keeps_the_only_sound_version_through_a_rename_and_an_old_snapshot() {
 }
 
 #[test]
+fn a_copy_names_what_a_snapshot_has_lost() {
+    let mut device = Device::new();
+    device.secret = Some(PASSPHRASE.into());
+    device.ok("--vault other init --capacity 4MiB --argon2-memory 8MiB");
+    device.put("lost", noise(1, 900_000));
+    let slots = device.slots();
+    device.put("sound", "sound");
+    device.ok("snapshot create old");
+    spoil(&device, &slots);
+    device.ok("check --repair --accept-loss");
+    device.fails("copy --to other", 4, "snapshot old: /lost");
+    assert_eq!(device.run("--vault other cat sound --snapshot old").bytes, b"sound");
+    device.ok("copy --to other --force");
+}
+
+#[test]
 fn a_repair_that_gives_up_a_file_does_not_empty_a_full_journal_in_a_burst() {
     let device = Device::with("--capacity 16MiB --slot-size 64KiB");
     device.put("lost", noise(1, 400_000));
