@@ -106,6 +106,20 @@ fn a_sync_vault_opens_by_each_key_and_its_writer_publishes_what_was_queued() {
 }
 
 #[test]
+fn an_epoch_that_a_killed_drip_had_staged_is_published_as_it_is() {
+    for device in samples("staged") {
+        let state = device.files("home").into_iter();
+        let staged = Vec::from_iter(state.filter(|it| it.0.contains("/staged/")).map(|it| it.1));
+        let is_published = |slot| device.folder().values().any(|file| file == slot);
+        assert!(!staged.is_empty() && !staged.iter().any(is_published));
+        device.ok("drip --epochs 1 --drip-time 1ms");
+        assert!(staged.iter().all(is_published));
+        device.assert_goes_on();
+        device.newcomer().assert_holds("late", LATE);
+    }
+}
+
+#[test]
 #[ignore = "needs FUSE"]
 fn a_killed_mounts_log_is_replayed() {
     for device in samples("mount") {
